@@ -1,0 +1,1 @@
+"""Trading with deep reinforcement learning: fast, honest, and one code path from training to broker."""

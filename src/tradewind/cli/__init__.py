@@ -1,0 +1,50 @@
+"""The command line. Commands load lazily, and each is a thin wrapper over a Python function."""
+
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from tradewind.errors import UserError
+
+_COMMANDS = {
+    "demo": ("study:demo", "Run a whole study on sample prices, offline."),
+    "run": ("study:run", "Train, test walk-forward, give a verdict, and write a report and a model."),
+    "inspect": ("data:inspect", "Show how data is read, and what is wrong with it."),
+    "fetch": ("fetch:fetch", "Download bars, or an index's members."),
+    "train": ("study:train", "Train one model file."),
+    "backtest": ("study:backtest", "Test a model, a baseline or a weights file."),
+    "tune": ("study:tune", "Run a study with a search for settings inside each training window."),
+    "report": ("report:report", "Rebuild a report, or compare runs."),
+    "lesson": ("report:lesson", "Climb from a cosine wave to a market with no signal."),
+    "orders": ("orders:orders", "Turn a model, the latest bars and holdings into the next orders."),
+    "trade": ("trade:app", "Trade on paper or through a broker."),
+    "forecast": ("forecast:forecast", "Write out-of-sample forecasts."),
+    "sentiment": ("sentiment:app", "Train a text classifier, or score headlines."),
+    "execute": ("execute:execute", "Learn to work a large order."),
+    "hedge": ("hedge:hedge", "Learn to hedge an option under trading costs."),
+    "init": ("config:init", "Write a commented study config."),
+}
+
+app = App(
+    name="tradewind",
+    help="Train trading strategies by reinforcement learning, learn whether the edge is real, and trade it.",
+    default_parameter=Parameter(negative_iterable=(), negative_none=()),
+    result_action="return_value",
+    suppress_keyboard_interrupt=False,
+)
+for _name, (_target, _summary) in _COMMANDS.items():
+    app.command(f"tradewind.cli.{_target}", name=_name, help=_summary)
+app.register_install_completion_command(add_to_startup=False)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command. A user's mistake gives one message and status 2."""
+    try:
+        return app(arguments, exit_on_error=False, print_error=False) or 0
+    except (UserError, CycloptsError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return 130

@@ -1,0 +1,20 @@
+"""Parameters that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from tradewind.settings.base import Settings
+
+Data = Annotated[list[Path], Parameter(help="A file, several files or a folder of bars.")]
+Config = Annotated[Path | None, Parameter(help="A TOML file of settings. Flags override it.")]
+Json = Annotated[bool, Parameter(negative=(), help="Print one JSON document.")]
+Overwrite = Annotated[bool, Parameter(negative=(), help="Replace earlier results.")]
+Flags = Parameter(name="*")
+"""Annotate a settings class with this to make each of its fields a flag."""
+
+
+def given(settings: Settings | None) -> dict[str, Any]:
+    """The flags that the user typed, as keywords for the command's Python function."""
+    return settings.given() if settings else {}

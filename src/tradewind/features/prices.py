@@ -1,0 +1,28 @@
+"""The built-in price features. Each is causal, has a finite window, and is free of price scale."""
+
+import numpy as np
+import pandas as pd
+
+from tradewind.data.market import Market
+
+RISK_WINDOW = 63
+_CALM = 1e-6  # a floor on volatility, for flat prices
+
+
+def volatility(market: Market, window: int) -> np.ndarray:
+    """Root mean square of the last `window` returns, per bar."""
+    squares = pd.DataFrame(market.returns**2).rolling(window, min_periods=max(2, window // 3)).mean()
+    return np.sqrt(squares.to_numpy().clip(_CALM**2))
+
+
+def log_return(market: Market, window: int) -> np.ndarray:
+    """Log total return over the last `window` bars."""
+    index = market.total_return_index
+    change = np.full_like(index, np.nan)
+    change[window:] = np.log(index[window:] / index[:-window])
+    return change
+
+
+def trend(market: Market, window: int) -> np.ndarray:
+    """The return over `window` bars, in standard deviations of such a return."""
+    return log_return(market, window) / (volatility(market, RISK_WINDOW) * np.sqrt(window))

@@ -1,0 +1,105 @@
+"""Writing results: whole or not at all, never over earlier ones unasked, and with text kept as text."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import platformdirs
+
+from tradewind.errors import UserError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def user_dir(kind: str) -> Path:
+    """The user's private `cache` or `data` folder. TRADEWIND_CACHE_DIR and TRADEWIND_DATA_DIR move them."""
+    default = {"cache": platformdirs.user_cache_path, "data": platformdirs.user_data_path}[kind]
+    path = Path(os.environ.get(f"TRADEWIND_{kind.upper()}_DIR") or default("tradewind"))
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return path
+
+
+def refuse_existing(path: str | Path, overwrite: bool) -> Path:
+    """`path`, unless writing a file there would destroy something that the user did not give up."""
+    path = Path(path)
+    if path.is_dir():
+        raise UserError(f"{path} is a folder. Give the name of a file to write.")
+    if path.exists() and not overwrite:
+        raise UserError(f"{path} already exists. Choose another name, or pass --overwrite.")
+    return path
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that replaces `path` once the block has ended well."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".partial-{uuid.uuid4().hex[:8]}-{path.name}")
+    try:
+        yield scratch
+        with scratch.open("rb+") as written:
+            os.fsync(written.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+def to_json(value: Any) -> str:
+    """Strict JSON: NumPy values become plain ones, and NaN and infinity become null."""
+    return json.dumps(_plain(value), indent=2, allow_nan=False, default=str)
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def as_text(cell: Any) -> Any:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
+
+
+def from_text(cell: str) -> str:
+    """Undo `as_text`."""
+    return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA_STARTS) else cell
+
+
+def iso_times(times: pd.DatetimeIndex) -> list[str]:
+    """ISO 8601 stamps; dates alone when the times are zoneless midnights, as daily bars are."""
+    daily = times.tz is None and times.is_normalized
+    return list(times.strftime("%Y-%m-%d")) if daily else [time.isoformat() for time in times]
+
+
+def write_csv(path: Path, table: pd.DataFrame) -> None:
+    """Write `table` without its index, with ISO times and no cell that a spreadsheet would run."""
+    import pandas as pd
+
+    cells = {}
+    for name, column in table.items():
+        if not pd.api.types.is_numeric_dtype(column):
+            codes, distinct = pd.factorize(column)
+            is_time = isinstance(distinct, pd.DatetimeIndex)
+            labels = iso_times(distinct) if is_time else [as_text(cell) for cell in distinct]
+            column = pd.Series(labels, dtype=object).reindex(codes)
+        cells[as_text(name)] = column.to_numpy()
+    with atomic(path) as scratch:
+        pd.DataFrame(cells).to_csv(scratch, index=False, lineterminator="\n")

@@ -1,0 +1,7 @@
+"""How bars are read."""
+
+from tradewind.settings.base import Settings
+
+
+class DataSettings(Settings):
+    pass
