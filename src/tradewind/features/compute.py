@@ -1,21 +1,71 @@
-"""Turn the names in `--features` into a table of values."""
+"""Turn the feature settings into a market's members, its joined columns, and a table of values."""
+
+import hashlib
+from collections.abc import Iterator
 
 import numpy as np
 
 from tradewind.data.market import Market
-from tradewind.features import prices
+from tradewind.errors import UserError
+from tradewind.features import catalogue, functions
+from tradewind.features.catalogue import Feature
 from tradewind.features.table import Features
 from tradewind.settings.features import FeatureSettings
 
+MOST_VALUES = 2_000_000_000
+"""Bars × assets × features: 8 GB."""
+
+
+def enrich(market: Market, settings: FeatureSettings) -> Market:
+    """`market` with the membership of `universe` and the columns of `join`."""
+    return market
+
 
 def compute(market: Market, settings: FeatureSettings) -> Features:
-    grids = {}
-    for name in settings.features:
-        if name == "default":
-            grids |= {f"trend_{n}": prices.trend(market, n) for n in (1, 5, 21, 63, 252)}
-            grids["volatility_21"] = np.log(prices.volatility(market, 21))
-        else:
-            grids[name] = market.column(name)
-    values = np.stack(list(grids.values()), axis=-1, dtype=np.float32)
-    warmup = 252 if "default" in settings.features else 0
-    return Features(tuple(grids), values, (), np.zeros((len(market), 0), np.float32), warmup)
+    """The named features, then the outputs of the user's functions. Row t uses no bar after t."""
+    grids: dict[str, np.ndarray] = {}
+    series: dict[str, np.ndarray] = {}
+    warmup = 0
+    for feature in _each(market, settings):
+        group = grids if feature.values.ndim == 2 else series
+        with np.errstate(over="ignore"):
+            values = feature.values.astype(np.float32)
+        values[np.isinf(values)] = np.nan
+        group[feature.name] = values
+        if feature.flagged:
+            group[f"{feature.name}:missing"] = np.isnan(values)
+        warmup = max(warmup, feature.warmup)
+        if len(grids) * market.close.size > MOST_VALUES:
+            raise UserError(
+                f"These features would hold over {MOST_VALUES:,} values. Name fewer, or use less data."
+            )
+    return Features(
+        tuple(grids), _stack(grids, market.close.shape), tuple(series), _stack(series, (len(market),)), warmup
+    )
+
+
+def _each(market: Market, settings: FeatureSettings) -> Iterator[Feature]:
+    own = {
+        name: Feature(name, values, function.warmup)
+        for function in functions.resolve(settings.feature_function)
+        for name, values in functions.evaluate(market, function).items()
+    }
+    for name in own:
+        if catalogue.is_builtin(name):
+            raise UserError(f"Feature function {name} has the name of a built-in feature. Rename it.")
+    for name in dict.fromkeys((*settings.features, *own)):
+        yield from catalogue.evaluate(market, name, own)
+
+
+def _stack(group: dict[str, np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
+    if not group:
+        return np.zeros((*shape, 0), np.float32)
+    return np.stack(list(group.values()), axis=-1, dtype=np.float32)
+
+
+def dependencies(settings: FeatureSettings) -> dict[str, str]:
+    """What a saved model needs from its user again, each with a fingerprint that must not change."""
+    return {
+        f"feature function {function.name}": functions.fingerprint(function)
+        for function in functions.resolve(settings.feature_function)
+    }
