@@ -42,6 +42,8 @@ class Market:
     periods_per_year: float
     columns: Mapping[str, np.ndarray] = field(default_factory=dict)
     """Other numeric columns, known at their bar's close and used only when named; NaN where missing."""
+    market_wide: frozenset[str] = frozenset()
+    """The columns that hold one value for all assets."""
     warnings: tuple[str, ...] = ()
     """What the user should know about how the data was read."""
 

@@ -1,0 +1,1 @@
+"""The simulator: one step of `plan`, `fill` and `book`, shared by training, backtests and live trading."""

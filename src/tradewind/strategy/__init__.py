@@ -1,0 +1,1 @@
+"""Strategies: bars in, target weights out. Baselines, trained models, the gate and the model file."""

@@ -1,0 +1,111 @@
+"""The one training loop: an agent's updates, compiled with the environment and run in short chunks."""
+
+import functools
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from tradewind.agents.protocol import Agent, Env
+from tradewind.errors import UserError
+from tradewind.runtime import cache_compilations
+
+CURVE_POINTS = 50
+CURVES = ("reward", "loss")
+_CHUNK_SECONDS = 1.0
+
+
+class Checkpoint(NamedTuple):
+    """All that training needs to go on exactly as if it had not stopped."""
+
+    state: Any
+    totals: Array
+    """[point, count and each of CURVES]"""
+    done: Array
+
+
+class Trained(NamedTuple):
+    policy: Any
+    curves: dict[str, np.ndarray]
+    """Means over equal shares of the training; NaN where a share holds no update."""
+
+
+def _begin(agent: Agent, env: Env, key: Array, policy: Any) -> Checkpoint:
+    policy_key, state_key = jax.random.split(jax.random.fold_in(key, 0))
+    state = agent.init(env, agent.policy(env.spec, policy_key) if policy is None else policy, state_key)
+    return Checkpoint(state, jnp.zeros((CURVE_POINTS, 1 + len(CURVES))), jnp.int32(0))
+
+
+def _advance(agent: Agent, env: Env, key: Array, point: Checkpoint, count: Array, total: Array) -> Checkpoint:
+    def update(_: Array, point: Checkpoint) -> Checkpoint:
+        progress = point.done / total
+        state, metrics = agent.update(env, point.state, jax.random.fold_in(key, point.done + 1), progress)
+        row = jnp.stack([1.0, *(metrics[name] for name in CURVES)])
+        return Checkpoint(
+            state, point.totals.at[(progress * CURVE_POINTS).astype(int)].add(row), point.done + 1
+        )
+
+    return jax.lax.fori_loop(0, count, update, point)
+
+
+@functools.cache
+def _programs(env_axes: Any) -> tuple[Callable[..., Checkpoint], Callable[..., Checkpoint]]:
+    begin, advance = _begin, _advance
+    if env_axes is not None:
+        axes = jax.tree.unflatten(*env_axes)
+        begin = jax.vmap(begin, (None, axes, 0, 0))
+        advance = jax.vmap(advance, (None, axes, 0, 0, None, None))
+    # Donation lets a replay buffer be updated in place.
+    return jax.jit(begin), jax.jit(advance, donate_argnums=3)
+
+
+def begin(agent: Agent, env: Env, key: Array, policy: Any = None, env_axes: Any = None) -> Checkpoint:
+    return _programs(_hashable(env_axes))[0](agent, env, key, policy)
+
+
+def _hashable(axes: Any) -> Any:
+    if axes is None:
+        return None
+    leaves, structure = jax.tree.flatten(axes, is_leaf=lambda axis: axis is None)
+    return structure, tuple(leaves)
+
+
+def train(
+    agent: Agent,
+    env: Env,
+    key: Array,
+    *,
+    policy: Any = None,
+    resume: Checkpoint | None = None,
+    watch: Callable[[Checkpoint], None] | None = None,
+    env_axes: Any = None,
+) -> Trained:
+    """Train a new policy, or go on from `policy`. The result does not depend on how the work is chunked.
+
+    `watch` sees a checkpoint about once a second, and must copy what it keeps; `resume` takes one back.
+    With `env_axes`, a `vmap` axis tree for `env`, a batch of keys trains a batch of policies at once.
+    """
+    cache_compilations()
+    total, env = agent.updates(), jax.device_put(env)
+    advance = _programs(_hashable(env_axes))[1]
+    point = begin(agent, env, key, policy, env_axes) if resume is None else jax.tree.map(jnp.array, resume)
+    done, count = int(np.max(point.done)), 1
+    while done < total:
+        count, started = min(count, total - done), time.perf_counter()
+        point = advance(agent, env, key, point, count, total)
+        done += count
+        if not np.isfinite(point.totals).all():
+            raise UserError(
+                f"Training diverged by update {done} of {total}: the loss or the reward is no longer a "
+                "finite number. Lower the learning rate, and check a reward of your own for division by zero."
+            )
+        count = int(np.clip(count * _CHUNK_SECONDS / (time.perf_counter() - started), 1, 100 * count))
+        if watch:
+            watch(point)
+    counts, *sums = np.moveaxis(np.asarray(point.totals), -1, 0)
+    counts = np.where(counts > 0, counts, np.nan)
+    return Trained(point.state.policy, {name: s / counts for name, s in zip(CURVES, sums, strict=True)})

@@ -1,0 +1,69 @@
+"""What is learned, and how."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
+from pydantic import BeforeValidator, Field
+
+from tradewind.settings.base import Names, Settings
+
+
+def _pairs(value: Any) -> Any:
+    if isinstance(value, dict):
+        flat = {name: item for name, item in value.items() if not isinstance(item, dict)}
+        nested = {
+            f"{a}.{k}": v for a, table in value.items() if isinstance(table, dict) for k, v in table.items()
+        }
+        return flat | nested
+    items = [value] if isinstance(value, str) else value
+    if not all(isinstance(item, str) and "=" in item for item in items):
+        raise ValueError("write each as name=value")
+    return dict(item.split("=", 1) for item in items)
+
+
+class AnchorSettings(Settings):
+    anchor: Any = Field(
+        None,
+        description="What an agent tilts and is judged against: a baseline, `signal:COLUMN` or a weights file. "
+        "If unset, `equal_weight`, or `cash` for a neutral book.",
+    )
+    rebalance: str = Field(
+        "1mo", description="How often baselines rebalance: a span like 1d or 3mo, or `never`."
+    )
+
+
+class TaskSettings(Settings):
+    task: Literal["weights", "scores", "shares", "position", "buy_close"] = Field(
+        "weights", description="How an action becomes a target."
+    )
+    max_shares: int = Field(
+        100, gt=0, description="The most shares of an asset that the `shares` task trades in a bar."
+    )
+    reward: str | Callable[..., Any] = Field(
+        "utility", description="A built-in reward, or in Python a function."
+    )
+    risk_aversion: float | None = Field(
+        None,
+        ge=0,
+        description="For `utility`. If unset, the one that makes the market's own exposure the best.",
+    )
+    tracking_aversion: float = Field(
+        6.0, ge=0, description="For `utility`: the charge on straying from the anchor."
+    )
+
+
+class LearningSettings(TaskSettings, AnchorSettings):
+    agent: Names = Field(("direct",), min_length=1, description="The agent. `run` takes several.")
+    param: Annotated[dict[str, Any], BeforeValidator(_pairs), Parameter(accepts_keys=False)] = Field(
+        {}, description="An agent's parameter, like `learning_rate=0.01` or `ppo.hidden=64x64`."
+    )
+    episode: int = Field(32, ge=2, description="Bars in a training episode.")
+    sample_assets: int = Field(64, gt=0, description="The most assets in an episode; more are sampled from.")
+    gate: bool = Field(
+        True, description="Shrink the agent toward its anchor unless held-out blocks show a gain."
+    )
+    blocks: int = Field(
+        4, ge=2, le=16, description="Blocks of the training window; one model is trained without each."
+    )
+    seed: int = Field(0, ge=0, lt=2**31, description="The first random seed.")

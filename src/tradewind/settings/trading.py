@@ -1,0 +1,118 @@
+"""The account, its costs and its limits."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, NonNegativeFloat, model_validator
+
+from tradewind.settings.base import Settings
+
+
+def _by_symbol(value: Any) -> Any:
+    if isinstance(value, str):
+        pairs = [part.rpartition("=") for part in value.split(",")]
+        return {symbol.strip() or "*": item.strip() for symbol, _, item in pairs} if "=" in value else value
+    return value
+
+
+PerAsset = Annotated[NonNegativeFloat | dict[str, NonNegativeFloat], BeforeValidator(_by_symbol)]
+"""One number, or numbers by symbol with `*` for the rest: `5,AAPL=2` as text, or a table in TOML."""
+
+
+class CostSettings(Settings):
+    fee_bps: PerAsset = Field(
+        10.0, description="Fee on traded value, in basis points. By symbol: `10,AAPL=2`."
+    )
+    buy_tax_bps: PerAsset = Field(0.0, description="Further fee on buys alone, such as UK stamp duty.")
+    sell_tax_bps: PerAsset = Field(0.0, description="Further fee on sells alone, such as Chinese stamp duty.")
+    fixed_fee: PerAsset = Field(0.0, description="Fee for each order, in cash.")
+    share_fee: PerAsset = Field(0.0, description="Fee for each unit traded, in cash.")
+    spread_bps: PerAsset = Field(0.0, description="Bid-ask spread; each fill pays half.")
+    spread_column: str | None = Field(
+        None, description="A column of spreads in basis points, used where known."
+    )
+    slippage_bps: PerAsset = Field(0.0, description="Further move of each fill price against the order.")
+    impact: PerAsset = Field(0.0, description="Y in the square-root impact law; about 1 for stocks.")
+    max_participation: PerAsset | None = Field(None, description="Largest share of a bar's volume to fill.")
+    lot: PerAsset = Field(0.0, description="Orders are multiples of this many units; 0 allows fractions.")
+    min_trade: PerAsset = Field(0.0, description="Smallest order worth sending, in cash.")
+    fill_at: Literal["next_open", "same_close"] = Field(
+        "next_open",
+        description="`same_close` fills at the close just seen. It is only for comparing with papers.",
+    )
+    delist_after: int | None = Field(
+        None, gt=0, description="Missing bars after which a holding is cashed out; a month's worth if unset."
+    )
+    delist_haircut: float = Field(
+        0.0, ge=0, le=1, description="Share of a cashed-out long position that is lost."
+    )
+
+
+class AccountSettings(Settings):
+    cash: float = Field(1_000_000.0, gt=0, description="Starting cash.")
+    short: bool = Field(False, description="Allow short positions.")
+    neutral: bool = Field(False, description="Keep longs and shorts equal in value. Implies `short`.")
+    leverage: float = Field(1.0, ge=1, description="Largest gross exposure that a decision may take on.")
+    borrow_bps: PerAsset = Field(0.0, description="Cost of borrowing for a short, in basis points a year.")
+    margin_bps: float = Field(
+        0.0, ge=0, description="Cost of borrowed cash over the cash rate, in bps a year."
+    )
+    interest_bps: float = Field(
+        0.0, description="Interest on cash and Sharpe's risk-free rate, in bps a year."
+    )
+    interest_column: str | None = Field(None, description="A column with that rate in percent a year.")
+    funding_column: str | None = Field(
+        None, description="A column with the share of value that longs pay each bar."
+    )
+    maintenance: float = Field(
+        0.25, ge=0, lt=1, description="Equity over gross exposure below which a margin call cuts positions."
+    )
+
+    @model_validator(mode="after")
+    def _leverage_is_above_the_margin_call(self) -> Self:
+        if self.maintenance * self.leverage >= 1:
+            raise ValueError(
+                f"At leverage {self.leverage:g}, maintenance must be below {1 / self.leverage:g}."
+            )
+        return self
+
+
+class RiskSettings(Settings):
+    max_position: PerAsset | None = Field(None, description="Largest weight of one asset, such as 0.1.")
+    groups: Annotated[dict[str, str] | None, BeforeValidator(_by_symbol)] = Field(
+        None, description="The group or sector of each symbol: `AAPL=tech,XOM=energy`."
+    )
+    max_group: PerAsset | None = Field(
+        None, description="Largest gross weight of a group; may differ by group."
+    )
+    max_gross: float | None = Field(None, gt=0, description="Largest gross exposure, enforced at every bar.")
+    max_turnover: float | None = Field(
+        None, gt=0, description="Largest share of equity traded by choice in a bar."
+    )
+    stop_loss: float | None = Field(
+        None, gt=0, lt=1, description="Close a position that has lost this share."
+    )
+    stop_loss_wait: int = Field(21, ge=0, description="Bars before a stopped position may be opened again.")
+    max_drawdown: float | None = Field(
+        None, gt=0, lt=1, description="Close everything for good at this drawdown."
+    )
+    target_volatility: float | None = Field(
+        None, gt=0, description="Scale the book to this annual volatility, such as 0.1, within `leverage`."
+    )
+    turbulence_quantile: float | None = Field(
+        None, gt=0, lt=1, description="Stop buying and sell down above this quantile of training turbulence."
+    )
+    turbulence_sell: float = Field(
+        1.0, ge=0, le=1, description="Share of each position sold on a turbulent bar."
+    )
+
+    @model_validator(mode="after")
+    def _groups_come_with_a_limit(self) -> Self:
+        if (self.groups is None) != (self.max_group is None):
+            raise ValueError("Give groups and max_group together.")
+        return self
+
+
+class TradingSettings(RiskSettings, AccountSettings, CostSettings):
+    @property
+    def shorts(self) -> bool:
+        return self.short or self.neutral

@@ -1,0 +1,165 @@
+"""The step behind the environment protocol."""
+
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from tradewind.agents.protocol import Observation, Outcome, Spec
+from tradewind.sim import view
+from tradewind.sim.records import Account, Fills
+from tradewind.sim.rewards import Moments, Reward, Tick
+from tradewind.sim.rules import Rules
+from tradewind.sim.step import financing, step
+from tradewind.sim.tape import Frame, Tape
+from tradewind.sim.tasks import Task
+
+
+class State(NamedTuple):
+    bar: Array
+    end: Array
+    """The bar at which the episode is cut off."""
+    account: Account
+    peak: Array
+    moments: Moments
+    assets: Array | None
+    """The sample of assets that this episode trades, or None for all."""
+
+
+def make_spec(task: Task, rules: Rules, slots: int, features: int, shared: int, horizon: int) -> Spec:
+    menu = task.menu(rules)
+    own = len(view.ACCOUNT_INPUTS), 1
+    inputs = features + own[0], shared + own[1]
+    return Spec(slots, *inputs, len(menu[0]), menu, horizon, task.discrete, not task.discrete, own)
+
+
+class MarketEnv(eqx.Module):
+    """Episodes of `horizon` bars that start at random, holding the anchor."""
+
+    tape: Tape
+    """With scaled features."""
+    rules: Rules
+    task: Task
+    starts: Any
+    """[run, 2]: the first bar at which an episode may start, and how many such bars follow."""
+    cash: Any
+    volatility: Any
+    risk_aversion: Any
+    tracking_aversion: Any
+    reward_unit: Any
+    reward: Reward = eqx.field(static=True)
+    horizon: int = eqx.field(static=True)
+    slots: int = eqx.field(static=True)
+    """If fewer than the assets on the tape, each episode trades a random sample of this size."""
+
+    @property
+    def spec(self) -> Spec:
+        frames = self.tape.frames
+        sizes = frames.features.shape[-1], frames.market.shape[-1]
+        return make_spec(self.task, self.rules, self.slots, *sizes, self.horizon)
+
+    def reset(self, key: Array) -> State:
+        width = self.tape.frames.bar.close.shape[1]
+        draws = jax.random.uniform(key, (1 + self.slots + (width if self.slots < width else 0),), jnp.float32)
+        first, count = self.starts[:, 0], self.starts[:, 1]
+        ends = count.cumsum()
+        pick = jnp.minimum((draws[0] * ends[-1]).astype(ends.dtype), ends[-1] - 1)
+        bar = pick + (first - (ends - count))[(pick >= ends).sum()]
+        assets = None
+        if self.slots < width:
+            now = self.tape.at(bar).bar
+            assets = jax.lax.top_k(draws[1 + self.slots :] + (now.tradable & now.member), self.slots)[1]
+        state = self.start(bar, bar + self.horizon, assets, invested=True)
+        if self.rules.stop_loss is not None:
+            return state
+        # Real positions are older than an episode, so agents must meet gains and losses that they did not see made.
+        entry = state.account.entry * jnp.exp(draws[1 : 1 + self.slots] - 0.6)
+        return state._replace(account=state.account._replace(entry=entry))
+
+    def start(self, bar: Array, end: Array, assets: Array | None = None, *, invested: bool = False) -> State:
+        """The state at `bar`, in cash or holding the anchor."""
+        frame = self._frame(bar, assets)
+        weights = frame.anchor.before * invested
+        cash = self.cash * (1 - weights.sum())
+        account = Account.of(cash, weights * self.cash / frame.bar.close, frame.bar.close)
+        variance = jnp.asarray(self.volatility**2, account.equity.dtype)
+        return State(bar, end, account, account.equity, Moments(0 * variance, variance, variance / 2), assets)
+
+    def observe(self, state: State) -> Observation:
+        return view.observe(self._frame(state.bar, state.assets), state.account)
+
+    def step(self, state: State, action: Array, key: Array | None = None) -> tuple[State, Outcome]:
+        rules = self.rules if state.assets is None else self.rules.of_assets(state.assets)
+        now, following = self._frame(state.bar, state.assets), self.tape.at(state.bar + 1, state.assets).bar
+        before = state.account
+        after, _, fills = step(
+            rules, before, now.bar, self.task.decide(rules, now, before, action), following
+        )
+
+        per_equity = 1 / jnp.where(before.equity > 0, before.equity, jnp.inf)
+        returns = following.split * (following.close + following.dividend) / now.bar.close - 1
+        terminated, out_of_time = after.halted, state.bar + 1 >= state.end
+        tick = Tick(
+            net=jnp.maximum((after.equity - before.equity) * per_equity, -1),
+            anchor=(now.anchor.weights * returns).sum(),
+            equity=before.equity,
+            first_equity=self.cash,
+            peak=state.peak,
+            moments=state.moments,
+            turnover=jnp.abs(fills.units * fills.price).sum() * per_equity,
+            exposure=jnp.abs(after.weights(following)).sum(),
+            unrealised=(after.units * (following.close - after.entry)).sum() * per_equity,
+            last=terminated | out_of_time,
+            volatility=self.volatility,
+            risk_aversion=self.risk_aversion,
+            tracking_aversion=self.tracking_aversion,
+        )
+        reward = self.reward(tick)
+        added = _added(rules, now, following, before, after, fills, returns, per_equity)
+        without = jax.vmap(lambda part: self.reward(tick._replace(net=tick.net - part)))(added)
+        credit = (reward - without) * view.breadth(now.bar) if self.slots > 1 else reward[None]
+
+        peak, moments = jnp.maximum(state.peak, after.equity), state.moments.after(tick.net)
+        outcome = Outcome(
+            reward / self.reward_unit, credit / self.reward_unit, terminated, out_of_time & ~terminated
+        )
+        return State(state.bar + 1, state.end, after, peak, moments, state.assets), outcome
+
+    def _frame(self, bar: Array, assets: Array | None) -> Frame:
+        frame = self.tape.at(bar, assets)
+        if assets is None:
+            return frame
+        # The sample stands for the whole market, so its anchor takes on the whole anchor's exposure.
+        whole, part = jnp.abs(self.tape.at(bar).anchor.weights).sum(), jnp.abs(frame.anchor.weights).sum()
+        scale = whole / jnp.where(part > 0, part, jnp.inf)
+        return frame._replace(
+            anchor=frame.anchor._replace(
+                weights=frame.anchor.weights * scale, before=frame.anchor.before * scale
+            )
+        )
+
+
+def _added(
+    rules: Rules,
+    now: Frame,
+    bar: Any,
+    before: Account,
+    after: Account,
+    fills: Fills,
+    returns: Array,
+    per_equity: Array,
+) -> Array:
+    """What each asset's departure from the anchor added to the return.
+
+    Weight given to one asset is taken from the others, so it is measured against them. That removes the
+    market's move, which is most of the noise.
+    """
+    anchor = now.anchor.weights
+    profit = after.units * bar.close - before.units * (now.bar.close - bar.split * bar.dividend)
+    profit -= fills.units * fills.price + fills.fee + financing(rules, after.cash, after.units, bar)[0]
+    weights = after.units / bar.split * now.bar.close * per_equity
+    others = ((anchor * returns).sum() - anchor * returns) / jnp.maximum(1 - anchor, 1e-3)
+    invested = ((weights.sum() - weights) / jnp.maximum(1 - weights, 1e-3)).clip(0, 1)
+    return profit * per_equity - anchor * returns - (weights - anchor) * others * invested

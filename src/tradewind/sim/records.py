@@ -1,0 +1,125 @@
+"""What the step reads and writes. Arrays are [asset] unless they are scalars.
+
+A field that is None is switched off. That is known when the step is compiled, so it costs no time.
+"""
+
+import enum
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+
+class Bar(NamedTuple):
+    """One bar, free of NaN. Where an asset has no bar, both prices are its last close."""
+
+    open: Array
+    """The price at which orders fill."""
+    close: Array
+    split: Array
+    dividend: Array
+    tradable: Array
+    member: Array
+    expired: Array
+    """No bar has come for so long that a holding is cashed out."""
+    volume: Array | None = None
+    depth: Array | None = None
+    """Volatility over the root of usual volume, both from earlier bars: impact for a root unit."""
+    spread: Array | None = None
+    funding: Array | None = None
+    interest: Array | None = None
+    """Scalar: this bar's rate on cash."""
+    turbulence: Array | None = None
+    history: Array | None = None
+    """[bar, asset]: recent returns, for volatility targeting."""
+
+
+class Account(NamedTuple):
+    cash: Array
+    units: Array
+    equity: Array
+    """Cash plus units at the last close."""
+    entry: Array
+    """The mean price paid for each open position."""
+    peak: Array
+    """The highest equity so far."""
+    halted: Array
+    """Whether ruin or the drawdown limit has ended trading."""
+    wait: Array
+    """Bars until a stopped position may be opened again."""
+    unfinished: Array
+    """Whether a limit or a missing bar held the last order back. A baseline then tries again."""
+
+    @classmethod
+    def of(cls, cash: Array | float, units: Array, close: Array) -> "Account":
+        """An account that holds `cash` and `units`, taken to have been bought at `close`."""
+        xp = close.__array_namespace__()
+        cash = xp.asarray(cash, dtype=close.dtype)
+        equity = cash + (units * close).sum()
+        wait, unfinished = xp.zeros(close.shape, dtype="int32"), xp.zeros(close.shape, dtype=bool)
+        return cls(cash, units, equity, close, equity, xp.asarray(False), wait, unfinished)
+
+    def weights(self, bar: Bar) -> Array:
+        return self.units * bar.close * (1 / jnp.where(self.equity > 0, self.equity, jnp.inf))
+
+    def unrealised(self, bar: Bar) -> Array:
+        """The return on each open position since it was entered."""
+        return jnp.sign(self.units) * (bar.close / self.entry - 1)
+
+
+class Decision(NamedTuple):
+    """What every strategy gives: target weights, and a mask of the assets to trade. The rest are held."""
+
+    weights: Array
+    trade: Array
+
+
+class Orders(NamedTuple):
+    units: Array
+    """Signed units to send, before any split on the next bar."""
+    wanted: Array
+    """The units that the decision asked for."""
+    reasons: Array
+    """`Reason` bits for the difference."""
+    held: Array
+    cash: Array
+    """What buys may spend before any sale: cash, and what leverage lets the account borrow."""
+
+
+class Fills(NamedTuple):
+    units: Array
+    price: Array
+    fee: Array
+    reasons: Array
+
+
+class Reason(enum.IntFlag):
+    """Why the units filled differ from the units wanted."""
+
+    NO_BAR = enum.auto()
+    NOT_A_MEMBER = enum.auto()
+    LONG_ONLY = enum.auto()
+    NEUTRAL = enum.auto()
+    LEVERAGE = enum.auto()
+    MARGIN_CALL = enum.auto()
+    TURNOVER_LIMIT = enum.auto()
+    POSITION_LIMIT = enum.auto()
+    GROUP_LIMIT = enum.auto()
+    GROSS_LIMIT = enum.auto()
+    VOLATILITY_TARGET = enum.auto()
+    TURBULENCE = enum.auto()
+    STOP_LOSS = enum.auto()
+    HALTED = enum.auto()
+    ROOM_FOR_COSTS = enum.auto()
+    LOT = enum.auto()
+    MIN_TRADE = enum.auto()
+    VOLUME_CAP = enum.auto()
+    CASH = enum.auto()
+    DELISTED = enum.auto()
+
+    def __str__(self) -> str:
+        return "; ".join(str(reason.name).lower().replace("_", " ") for reason in self)
+
+
+def flag(reason: Reason, where: Array) -> Array:
+    return jnp.where(where, jnp.int32(reason), jnp.int32(0))

@@ -1,0 +1,171 @@
+"""The step. Decide at the close of one bar, fill at the open of the next, and value at its close.
+
+    orders  = plan(rules, account, bar[t], decision)
+    fills   = fill(rules, orders, bar[t + 1])
+    account = book(rules, account, fills, bar[t + 1])
+
+Training batches these in float32, backtests scan them in float64, and live trading swaps `fill` for a broker.
+"""
+
+import jax.numpy as jnp
+from jax import Array
+
+from tradewind.sim import risk
+from tradewind.sim.costs import fill_price, fixed_fee, variable_fee, whole_lots
+from tradewind.sim.records import Account, Bar, Decision, Fills, Orders, Reason, flag
+from tradewind.sim.rules import Rules
+
+_DUST = 1e-10  # of equity: a smaller order is an artefact of rounding
+_PASSING = int(Reason.NO_BAR | Reason.TURNOVER_LIMIT | Reason.TURBULENCE | Reason.VOLUME_CAP)
+
+
+def plan(rules: Rules, account: Account, bar: Bar, decision: Decision) -> Orders:
+    """Orders for the next bar: weight × equity / close, then limits, room for costs and lots."""
+    held, current = account.units, account.weights(bar)
+    per_weight = jnp.maximum(account.equity, 0) / bar.close
+    wanted = jnp.where(decision.trade, decision.weights * per_weight - held, 0)
+
+    trade = decision.trade & bar.tradable
+    weights, reasons = risk.allowed(rules, account, bar, jnp.where(trade, decision.weights, current), trade)
+    moves = trade | (weights != current) | (account.halted & bar.tradable)
+    # An asset that leaves the universe during a pause is sold if the next bar lets it be.
+    units = jnp.where(bar.member, jnp.where(moves, weights * per_weight - held, 0), -held)
+    reasons |= flag(Reason.NO_BAR, ~bar.tradable & (wanted != 0))
+
+    def sendable(units: Array) -> tuple[Array, Array]:
+        closes = units == -held
+        rounded = jnp.where(closes, units, whole_lots(rules, units))
+        floor = _DUST * account.equity
+        floor = floor if rules.min_trade is None else jnp.maximum(floor, rules.min_trade)
+        small = (jnp.abs(rounded) * bar.close < floor) & ~closes
+        why = flag(Reason.LOT, jnp.abs(rounded - units) > 1e-7) | flag(
+            Reason.MIN_TRADE, small & (rounded != 0)
+        )
+        return jnp.where(small, 0, rounded), why
+
+    # Rounding a sale down leaves less to spend, so sizes are settled before the room is measured, and again after.
+    if rules.lot is not None or rules.min_trade is not None:
+        units, why = sendable(units)
+        reasons |= why
+    roomy = _leave_room(rules, account, bar, units)
+    reasons |= flag(Reason.ROOM_FOR_COSTS, roomy != units)
+    units, why = sendable(roomy)
+    credit = (rules.leverage - 1) * jnp.maximum(account.equity, 0)
+    return Orders(units, wanted, reasons | why, held, account.cash + credit)
+
+
+def _opening(rules: Rules, held: Array, units: Array) -> Array:
+    """The part of each order that opens or adds to a position, rather than reducing one."""
+    if not rules.short:
+        return jnp.maximum(units, 0)
+    return units - jnp.clip(units, jnp.minimum(-held, 0), jnp.maximum(-held, 0))
+
+
+def _leave_room(rules: Rules, account: Account, bar: Bar, units: Array) -> Array:
+    """Scale down what is opened, so that exposure is within the leverage on the equity left after costs."""
+    price = fill_price(rules, bar, bar.close, units)
+    opening = _opening(rules, account.units, units)
+    closing = units - opening
+
+    def cost(part: Array) -> Array:
+        return part * (price - bar.close) + variable_fee(rules, price, part)
+
+    kept = jnp.abs(account.units + closing) * bar.close + rules.leverage * (
+        cost(closing) + fixed_fee(rules, units)
+    )
+    asked = jnp.abs(opening) * bar.close + rules.leverage * cost(opening)
+    scale = risk.fraction(rules.leverage * account.equity - kept.sum(), asked.sum())
+    return units - opening * (1 - scale)
+
+
+def fill(rules: Rules, orders: Orders, bar: Bar) -> Fills:
+    """The only simulated execution. Sells come first; buys that cash cannot cover are scaled down together."""
+    held = orders.held * bar.split
+    units = jnp.where(bar.tradable, orders.units * bar.split, 0)
+    reasons = orders.reasons | flag(Reason.NO_BAR, ~bar.tradable & (orders.units != 0))
+    if rules.participation is not None and bar.volume is not None:
+        cap = whole_lots(rules, rules.participation * bar.volume)
+        reasons |= flag(Reason.VOLUME_CAP, jnp.abs(units) > cap)
+        units = jnp.clip(units, -cap, cap)
+
+    price = fill_price(rules, bar, bar.open, units)
+    if rules.fixed_fee is not None or rules.share_fee is not None:
+        pointless = (units < 0) & (
+            variable_fee(rules, price, units) + fixed_fee(rules, units) > -units * price
+        )
+        reasons |= flag(Reason.MIN_TRADE, pointless)
+        units = jnp.where(pointless, 0, units)
+
+    buying = jnp.maximum(_opening(rules, held, units), 0)  # covering a short is never refused
+    rest = units - buying
+    spent = rest * price + variable_fee(rules, price, rest) + fixed_fee(rules, units)
+    asked = buying * price + variable_fee(rules, price, buying)
+    rounding = 1 - 64 * jnp.finfo(price.dtype).eps  # so that the sum of the fills cannot overdraw
+    scale = risk.fraction((orders.cash - spent.sum()) * rounding, asked.sum())
+    short_of_cash = (buying > 0) & (scale < 1)
+    units = jnp.where(short_of_cash, rest + whole_lots(rules, buying * scale), units)
+    reasons |= flag(Reason.CASH, short_of_cash)
+
+    price = fill_price(rules, bar, bar.open, units)
+    fee = variable_fee(rules, price, units) + fixed_fee(rules, units)
+    return Fills(
+        units=jnp.where(bar.expired, -held, units),
+        price=jnp.where(bar.expired, bar.close * jnp.where(held > 0, 1 - rules.haircut, 1), price),
+        fee=fee,
+        reasons=reasons | flag(Reason.DELISTED, bar.expired & (held != 0)),
+    )
+
+
+def cash_after(account: Account, fills: Fills, bar: Bar) -> Array:
+    """Cash after the bar's dividends and fills, and before its financing."""
+    return (
+        account.cash
+        + (account.units * bar.split * bar.dividend - fills.units * fills.price - fills.fee).sum()
+    )
+
+
+def financing(rules: Rules, cash: Array, units: Array, bar: Bar) -> tuple[Array, Array]:
+    """What a bar's close charges: each position's borrow and funding, and interest on cash (less that earned)."""
+    value = units * bar.close
+    carry, interest = jnp.zeros_like(value), jnp.zeros_like(cash)
+    if rules.borrow is not None:
+        carry += rules.borrow * jnp.maximum(-value, 0)
+    if bar.funding is not None:
+        carry += bar.funding * value
+    if bar.interest is not None:
+        interest -= bar.interest * cash
+    if rules.margin_interest is not None:
+        interest += rules.margin_interest * jnp.maximum(-cash, 0)
+    return carry, interest
+
+
+def book(rules: Rules, account: Account, fills: Fills, bar: Bar) -> Account:
+    """In order: splits, dividends on the units held before the open, fills, financing, valuation."""
+    held = account.units * bar.split
+    units = held + fills.units
+    cash = cash_after(account, fills, bar)
+    carry, interest = financing(rules, cash, units, bar)
+    cash = cash - carry.sum() - interest
+    equity = cash + (units * bar.close).sum()
+
+    opened = _opening(rules, held, fills.units)
+    entry = account.entry / bar.split
+    entry += (fills.price - entry) * jnp.where(opened != 0, opened / jnp.where(opened != 0, units, 1), 0)
+
+    peak, halted, wait = account.peak, account.halted | (equity <= 0), account.wait
+    if rules.max_drawdown is not None:
+        peak = jnp.maximum(peak, equity)
+        halted |= equity <= (1 - rules.max_drawdown) * peak
+    if rules.stop_loss is not None:
+        hit = ((fills.reasons & int(Reason.STOP_LOSS)) != 0) & (held != 0) & (wait == 0)
+        wait = jnp.where(hit, rules.stop_loss_wait, jnp.maximum(wait - 1, 0)).astype(wait.dtype)
+    unfinished = ((fills.reasons & _PASSING) != 0) & ~bar.expired
+    return Account(cash, units, equity, entry, peak, halted, wait, unfinished)
+
+
+def step(
+    rules: Rules, account: Account, bar: Bar, decision: Decision, following: Bar
+) -> tuple[Account, Orders, Fills]:
+    orders = plan(rules, account, bar, decision)
+    fills = fill(rules, orders, following)
+    return book(rules, account, fills, following), orders, fills

@@ -1,0 +1,160 @@
+"""A market as the step reads it: clean arrays with time first."""
+
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import pandas as pd
+from jax import Array
+
+from tradewind.data.market import Market
+from tradewind.errors import UserError
+from tradewind.features import prices
+from tradewind.features.table import Scaler
+from tradewind.features.turbulence import turbulence
+from tradewind.settings.trading import TradingSettings
+from tradewind.sim.records import Bar
+from tradewind.sim.rules import BASIS_POINT, make_rules
+
+HISTORY = prices.RISK_WINDOW
+
+
+class Schedule(NamedTuple):
+    """A strategy fixed in advance, such as a baseline or a weights file. It can be an agent's anchor."""
+
+    weights: Any
+    """[time, asset]: the target where it trades, and between trades what that has drifted to."""
+    before: Any
+    """[time, asset]: what it holds just before the bar's decision."""
+    trade: Any
+    """[time]"""
+    retry: Any
+    """[time]: whether to go on with orders that were held back."""
+    reinvest: Any
+    """[time]: whether dividends buy more of their payer."""
+
+
+class Frame(NamedTuple):
+    """All that is known at one bar's close."""
+
+    bar: Bar
+    anchor: Schedule
+    features: Any = None
+    market: Any = None
+
+    def scaled(self, scalers: tuple[Scaler, Scaler]) -> "Frame":
+        return self._replace(features=scalers[0](self.features), market=scalers[1](self.market))
+
+
+class Tape(NamedTuple):
+    frames: Frame
+    returns: Any = None
+    """[HISTORY - 1 + time, asset], from which each bar's `history` is cut, so that it is stored once."""
+
+    def at(self, bar: Array | int, assets: Array | None = None) -> Frame:
+        """One frame, inside compiled code. JAX clamps an index that is out of range, so check it first."""
+        frame = jax.tree.map(lambda rows: jax.lax.dynamic_index_in_dim(rows, bar, 0, False), self.frames)
+        if assets is not None:
+            frame = _of_assets(frame, assets, axis=0)
+        if self.returns is None:
+            return frame
+        history = jax.lax.dynamic_slice_in_dim(self.returns, bar, HISTORY)
+        return frame._replace(
+            bar=frame.bar._replace(history=history if assets is None else history[:, assets])
+        )
+
+    def rows(self, start: int, length: int) -> "Tape":
+        """`length` bars from `start`, padded past the end, so that one compiled shape serves any market."""
+
+        def cut(rows: np.ndarray, length: int) -> np.ndarray:
+            rows = rows[start : start + length]
+            missing = length - len(rows)
+            return np.concatenate([rows, rows[-1:].repeat(missing, axis=0)]) if missing else rows
+
+        returns = None if self.returns is None else cut(self.returns, length + HISTORY - 1)
+        return Tape(jax.tree.map(lambda rows: cut(rows, length), self.frames), returns)
+
+    def of_assets(self, assets: np.ndarray) -> "Tape":
+        return Tape(
+            _of_assets(self.frames, assets, 1), None if self.returns is None else self.returns[:, assets]
+        )
+
+    def following(self, anchor: Schedule) -> "Tape":
+        return self._replace(frames=self.frames._replace(anchor=anchor))
+
+
+def _of_assets(frame: Frame, assets: Any, axis: int) -> Frame:
+    chosen = jax.tree.map(lambda x: x.take(assets, axis) if x.ndim > axis else x, frame._replace(market=None))
+    return chosen._replace(market=frame.market)
+
+
+def missing_bars(market: Market) -> np.ndarray:
+    """How many bars in a row each asset has now lacked; 0 before its first."""
+    now = np.arange(len(market), dtype=np.int32)[:, None]
+    last = np.maximum.accumulate(np.where(market.tradable, now, -1), axis=0)
+    return np.where(last < 0, 0, now - last)
+
+
+def expired(market: Market, settings: TradingSettings) -> np.ndarray:
+    if market.tradable.all():
+        return ~market.tradable
+    return missing_bars(market) >= (settings.delist_after or max(3, round(market.periods_per_year / 12)))
+
+
+def cash_rate(market: Market, settings: TradingSettings) -> np.ndarray:
+    """The rate on cash for each bar. A column's rate is the one known at the close before."""
+    yearly = pd.Series(np.nan, range(len(market)))
+    if settings.interest_column:
+        yearly = pd.DataFrame(market.column(settings.interest_column)).max(axis=1).ffill().shift() / 100
+    return yearly.fillna(settings.interest_bps * BASIS_POINT).to_numpy() / market.periods_per_year
+
+
+def make_tape(market: Market, settings: TradingSettings, anchor: Schedule) -> Tape:
+    """The bars in float64, with only the series that `settings` switch on."""
+    rules = make_rules(settings, market.symbols, market.periods_per_year)
+    close = market.last_close
+    if not market.tradable.all():
+        close = np.where(np.isnan(close), 1.0, close)
+    if settings.fill_at == "same_close":
+        # A buyer at the last close gets this bar's dividend, which `book` pays only on units already held.
+        opens = np.concatenate([close[:1], close[:-1]]) / market.split - market.dividend
+    else:
+        opens = market.open
+    extra: dict[str, np.ndarray] = {}
+    if rules.participation is not None:
+        extra["volume"] = np.nan_to_num(_volume(market, "max_participation"))
+    if rules.impact is not None:
+        extra["depth"] = _depth(market)
+    if settings.spread_column:
+        quoted = pd.DataFrame(market.column(settings.spread_column)).ffill().shift().to_numpy() * BASIS_POINT
+        extra["spread"] = np.where(quoted >= 0, quoted, 0.0 if rules.spread is None else rules.spread)
+    if settings.funding_column:
+        extra["funding"] = np.nan_to_num(market.column(settings.funding_column))
+    if settings.interest_column or settings.interest_bps:
+        extra["interest"] = cash_rate(market, settings)
+    if settings.turbulence_quantile:
+        extra["turbulence"] = np.nan_to_num(turbulence(market, per_asset=True))
+    bar = Bar(
+        *(np.where(market.tradable, opens, close), close, market.split, market.dividend),  # type: ignore[arg-type]
+        *(market.tradable, market.member, expired(market, settings)),  # type: ignore[arg-type]
+    )._replace(**extra)  # type: ignore[arg-type]
+    returns = None
+    if settings.target_volatility:
+        returns = np.pad(np.nan_to_num(market.returns), ((HISTORY - 1, 0), (0, 0)))
+    return Tape(Frame(bar, anchor), returns)
+
+
+def _volume(market: Market, setting: str) -> np.ndarray:
+    silent = market.tradable.any(axis=0) & ~(market.volume > 0).any(axis=0)
+    if silent.any():
+        raise UserError(f"Setting {setting} needs volumes, and {market.symbols[silent.argmax()]} has none.")
+    return market.volume
+
+
+def _depth(market: Market) -> np.ndarray:
+    splits = market.split.cumprod(axis=0)
+    usual = (
+        pd.DataFrame(_volume(market, "impact") / splits).rolling(21, min_periods=1).mean().shift() * splits
+    )
+    risk = pd.DataFrame(prices.volatility(market, HISTORY)).shift()
+    return (risk / np.sqrt(usual.where(usual > 0))).ffill().fillna(0.0).to_numpy()

@@ -1,0 +1,81 @@
+"""Trading tasks. They differ only in how an action becomes a target."""
+
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from tradewind.sim.records import Account, Decision
+from tradewind.sim.risk import fraction
+from tradewind.sim.rules import Rules
+from tradewind.sim.tape import Frame
+from tradewind.sim.view import breadth
+
+_REACH = 4.0  # a score of 1 multiplies a weight by e⁴, enough for one asset to dominate hundreds
+_MENUS = {
+    "weights": ((0.0, 0.0), (-1.0, 0.0), (0.5, 0.0), (0.0, -1.0), (-1.0, 1.0), (0.25, 1.0)),
+    "scores": ((0.0,), (-1.0,), (-0.25,), (0.25,), (0.5,)),
+    "shares": ((0.0,), (-1.0,), (-0.5,), (0.5,), (1.0,)),
+    "position": ((0.0,), (1.0,), (-1.0,)),
+    "buy_close": ((0.0,), (1.0,), (-1.0,)),
+}
+
+
+class Task(eqx.Module):
+    """Each asset's action, in [-1, 1], means:
+
+    - `weights`: a score that tilts the anchor's weight, and how far to move there in this bar;
+    - `scores`: the score alone, moving all the way;
+    - `shares`: that share of `max_shares` to buy or sell;
+    - `position`: long (1), flat (0) or short (-1);
+    - `buy_close`: buy (1), skip (0) or close (-1).
+    """
+
+    name: str = eqx.field(default="weights", static=True)
+    max_shares: Any = 100.0
+
+    @property
+    def discrete(self) -> bool:
+        return self.name in ("position", "buy_close")
+
+    def menu(self, rules: Rules) -> tuple[tuple[float, ...], ...]:
+        menu = _MENUS[self.name]
+        return menu[:2] if self.name == "position" and not rules.short else menu
+
+    def decide(
+        self, rules: Rules, frame: Frame, account: Account, action: Array, gate: Any = None
+    ) -> Decision:
+        """The decision for an action of shape [asset, actions]. `gate` shrinks its tilt from the anchor."""
+        bar, anchor = frame.bar, frame.anchor
+        action = action.astype(bar.close.dtype)
+        choice, current, equal = action[:, 0], account.weights(bar), 1 / breadth(bar)
+        trade = jnp.ones_like(bar.tradable)
+        if self.name == "shares":
+            shares = choice * self.max_shares
+            shares += jax.lax.stop_gradient(jnp.trunc(shares) - shares)
+            aim = current + shares * bar.close / jnp.maximum(account.equity, 1e-9)
+        elif self.name == "position":
+            aim = jnp.round(choice) * equal
+            trade = (jnp.round(choice) != jnp.sign(account.units)) | (gate is not None and gate < 1)
+        elif self.name == "buy_close":
+            aim, trade = (choice > 0.5) * equal, jnp.abs(choice) > 0.5
+        else:
+            aim = _tilted(rules, anchor.weights, jnp.where(bar.tradable & bar.member, choice, 0), equal)
+
+        tilt = aim - anchor.weights if gate is None else gate * (aim - anchor.weights)
+        if self.name == "weights":
+            rate = ((action[:, 1] + 1) / 2) ** 2
+            tilt = rate * tilt + (1 - rate) * (current - anchor.before)
+        return Decision(anchor.weights + tilt, trade)
+
+
+def _tilted(rules: Rules, anchor: Array, score: Array, equal: Array) -> Array:
+    """Scores of 0 give the anchor. Low scores all round leave cash; high ones compete for the book."""
+    growth = jnp.exp(_REACH * score)
+    stretch = (growth - 1 / growth) / 2 if rules.short else growth - 1
+    weights = anchor + jnp.maximum(jnp.abs(anchor), equal) * stretch
+    if not rules.short:
+        weights = jnp.where(weights < 0, 0, weights)
+    return weights * fraction(rules.leverage, jnp.abs(weights).sum())

@@ -1,0 +1,123 @@
+"""Baselines and weights tables, as schedules. Each decision uses bars up to its own close only."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from tradewind.data.market import Market
+from tradewind.errors import unknown
+from tradewind.settings.trading import TradingSettings
+from tradewind.sim.tape import Schedule, expired
+from tradewind.splits import Span
+
+STANDARD = ("buy_and_hold", "equal_weight", "min_variance", "mean_variance", "momentum")
+SIGNAL_RATE = 0.25
+_LEAST_HISTORY = 20
+
+Allocator = Callable[[np.ndarray], np.ndarray]
+"""From the last year's returns, [bar, asset], to weights."""
+
+
+def _tangency(returns: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """The long-only weights with the best ratio of `means` to Ledoit-Wolf risk; cash if no mean is positive."""
+    from scipy.linalg import solve_triangular
+    from scipy.optimize import nnls
+    from sklearn.covariance import ledoit_wolf_shrinkage
+
+    covariance = np.atleast_2d(np.cov(returns.T, ddof=0))
+    level = max(covariance.diagonal().mean(), 1e-20)
+    shrinkage = max(ledoit_wolf_shrinkage(returns), 1e-8)
+    root = np.linalg.cholesky((1 - shrinkage) * covariance / level + shrinkage * np.eye(len(means)))
+    # Minimising w'Σw/2 - μ'w over w ≥ 0 is a non-negative least-squares problem, and points the same way.
+    weights = nnls(root.T, solve_triangular(root, means, lower=True), maxiter=100 * len(means))[0]
+    return weights / max(weights.sum(), 1e-300)
+
+
+def _momentum(returns: np.ndarray) -> np.ndarray:
+    """The best fifth over the year less its last twelfth. A lone asset is held only if it rose."""
+    growth = np.log1p(returns[: len(returns) - len(returns) // 12]).sum(axis=0)
+    if len(growth) == 1:
+        return (growth > 0).astype(float)
+    best = np.argsort(-growth, kind="stable")[: max(1, round(len(growth) / 5))]
+    return np.isin(np.arange(len(growth)), best) / len(best)
+
+
+_ESTIMATED: dict[str, Allocator] = {
+    "min_variance": lambda returns: _tangency(returns, np.ones(returns.shape[1])),
+    "mean_variance": lambda returns: _tangency(returns, returns.mean(axis=0)),
+    "momentum": _momentum,
+}
+
+
+def is_baseline(name: object) -> bool:
+    return isinstance(name, str) and (name in (*STANDARD, "cash") or name.startswith("signal:"))
+
+
+def baseline(
+    name: str, market: Market, settings: TradingSettings, rebalance: str, start: int = 0
+) -> Schedule:
+    """The schedule of a baseline that begins, from cash, at the close of bar `start`."""
+    if not is_baseline(name):
+        raise unknown("baseline", name, [*STANDARD, "cash", "signal:COLUMN"])
+    listed = market.member & ~np.isnan(market.last_close) & ~expired(market, settings)
+    if name.startswith("signal:"):
+        due = np.ones(len(market), bool)
+    elif name == "buy_and_hold" or rebalance == "never":
+        due = np.zeros(len(market), bool)
+    else:
+        due = Span.parse(rebalance).starts(market.times)
+    due[:start], due[start] = False, True
+    bars = np.flatnonzero(due)
+
+    if name.startswith("signal:"):
+        targets = _signal(market.column(name.removeprefix("signal:")), listed, settings.shorts)[bars]
+    else:
+        targets = listed[bars] / np.maximum(listed[bars].sum(axis=1, keepdims=True), 1) * (name != "cash")
+    if name in _ESTIMATED:
+        for row, bar in enumerate(bars):
+            window = market.returns[
+                max(1, bar + 1 - max(round(market.periods_per_year), _LEAST_HISTORY)) : bar + 1
+            ]
+            known = listed[bar] & (np.isfinite(window).sum(axis=0) >= max(_LEAST_HISTORY, 0.8 * len(window)))
+            if known.any():  # with too little history to estimate from, equal weight stands in
+                targets[row] = 0
+                targets[row, known] = _ESTIMATED[name](np.nan_to_num(window[:, known]))
+    if settings.target_volatility:
+        targets *= settings.leverage  # the rule only scales down, so start from the top
+    return schedule(market, bars, targets, retry=True, reinvest=name == "buy_and_hold")
+
+
+def _signal(values: np.ndarray, listed: np.ndarray, shorts: bool) -> np.ndarray:
+    """Move at a fixed rate toward weights in proportion to rank above the middle (and, short, below it)."""
+    if values.shape[1] == 1:
+        scores = np.sign(np.nan_to_num(values)) * listed
+    else:
+        ranks = pd.DataFrame(np.where(listed, values, np.nan)).rank(axis=1)
+        scores = ranks.sub(ranks.mean(axis=1), axis=0).fillna(0).to_numpy()
+    scores = scores if shorts else scores.clip(0)
+    aims = scores / np.maximum(np.abs(scores).sum(axis=1, keepdims=True), 1e-12)
+    return pd.DataFrame(aims).ewm(alpha=SIGNAL_RATE, adjust=False).mean().to_numpy() * listed
+
+
+def schedule(
+    market: Market, bars: np.ndarray, targets: np.ndarray, *, retry: bool = False, reinvest: bool = False
+) -> Schedule:
+    """Trade to `targets[k]` at the close of `bars[k]`, which increase, and let the weights drift between."""
+    trade = np.zeros(len(market), bool)
+    trade[bars] = True
+    # Row 0 is the empty book before the first decision.
+    latest = np.concatenate([[0], trade.cumsum()[:-1]])
+    index = market.total_return_index
+    units = np.zeros((len(bars) + 1, len(market.symbols)))
+    np.divide(targets, index[bars], out=units[1:], where=index[bars] > 0)
+    cash = np.concatenate([[1], 1 - np.where(index[bars] > 0, targets, 0).sum(axis=1)])[latest]
+
+    before = units[latest]
+    np.multiply(before, index, out=before, where=before != 0)
+    equity = cash + before.sum(axis=1)
+    before /= np.where(equity > 0, equity, np.inf)[:, None]
+    before *= market.member
+    weights = before.copy()
+    weights[bars] = targets
+    return Schedule(weights, before, trade, np.full(len(market), retry), np.full(len(market), reinvest))

@@ -1,0 +1,111 @@
+"""The kinds of strategy. Each maps memory and what is known at a close to target weights and a mask."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.experimental import io_callback
+
+from tradewind.features.table import Scaler
+from tradewind.sim import view
+from tradewind.sim.records import Account, Decision
+from tradewind.sim.rules import Rules
+from tradewind.sim.tape import Frame
+from tradewind.sim.tasks import Task
+
+
+class Strategy(Protocol):
+    def start(self, assets: int) -> Any:
+        """The memory before the first bar."""
+
+    def decide(self, memory: Any, rules: Rules, frame: Frame, account: Account) -> tuple[Any, Decision]: ...
+
+
+class Follow(eqx.Module):
+    """Trade the schedule on the tape."""
+
+    def start(self, assets: int) -> None:
+        return None
+
+    def decide(self, memory: None, rules: Rules, frame: Frame, account: Account) -> tuple[None, Decision]:
+        return None, view.follow(frame, account)
+
+
+class Committee(NamedTuple):
+    """Policies of one agent, whose targets are averaged."""
+
+    policies: Any
+    """Stacked along a first axis."""
+    order: Any
+    """The first `count` of these policies take part. Both are traced, so any choice runs one program."""
+    count: Any
+    gate: Any
+    share: Any
+    """Of the whole strategy."""
+
+
+class Tilt(eqx.Module):
+    """The anchor plus the gated mean tilt of trained policies. Closed gates give exactly the anchor's trades."""
+
+    committees: tuple[Committee, ...]
+    scalers: tuple[Scaler, Scaler]
+    task: Task
+
+    def start(self, assets: int) -> Any:
+        return tuple(
+            jax.vmap(lambda p: p.start(assets), axis_size=len(c.order))(c.policies) for c in self.committees
+        )
+
+    def decide(self, memory: Any, rules: Rules, frame: Frame, account: Account) -> tuple[Any, Decision]:
+        observation = view.observe(frame.scaled(self.scalers), account)
+        current, anchor = account.weights(frame.bar), view.follow(frame, account)
+
+        def vote(committee: Committee, memory: Any) -> tuple[Any, Array, Array]:
+            def add(k: Array, carry: Any) -> Any:
+                memories, total, trade = carry
+                member = committee.order[k]
+                policy, memory = jax.tree.map(lambda x: x[member], (committee.policies, memories))
+                memory, action = policy(memory, observation)
+                choice = self.task.decide(rules, frame, account, action, committee.gate)
+                memories = jax.tree.map(lambda old, new: old.at[member].set(new), memories, memory)
+                return (
+                    memories,
+                    total + jnp.where(choice.trade, choice.weights, current),
+                    trade | choice.trade,
+                )
+
+            first = memory, jnp.zeros_like(current), jnp.zeros_like(anchor.trade)
+            memory, total, trade = jax.lax.fori_loop(0, committee.count, add, first)
+            closed = committee.gate == 0
+            weights = jnp.where(closed, _holding(anchor, current), total / jnp.maximum(committee.count, 1))
+            return (
+                memory,
+                committee.share * weights,
+                (committee.share > 0) & jnp.where(closed, anchor.trade, trade),
+            )
+
+        memories, weights, trades = zip(*map(vote, self.committees, memory), strict=True)
+        opened = sum(committee.share * committee.gate for committee in self.committees) > 0
+        return memories, Decision(
+            jnp.where(opened, sum(weights), anchor.weights), jnp.stack(trades).any(axis=0)
+        )
+
+
+def _holding(decision: Decision, current: Array) -> Array:
+    return jnp.where(decision.trade, decision.weights, current)
+
+
+class Callback(eqx.Module):
+    """A strategy in plain Python, called once a bar with NumPy arrays. It keeps its own memory."""
+
+    function: Callable[[Frame, Account], Decision] = eqx.field(static=True)
+
+    def start(self, assets: int) -> None:
+        return None
+
+    def decide(self, memory: None, rules: Rules, frame: Frame, account: Account) -> tuple[None, Decision]:
+        shape = Decision(account.units, frame.bar.tradable)
+        return None, io_callback(self.function, shape, frame, account, ordered=True)

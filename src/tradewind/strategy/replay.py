@@ -1,0 +1,122 @@
+"""Run a strategy through the step, bar by bar, in float64."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from tradewind.runtime import cache_compilations, exact
+from tradewind.sim.records import Account
+from tradewind.sim.rules import Rules
+from tradewind.sim.step import cash_after, financing, step
+from tradewind.sim.tape import Tape
+from tradewind.splits import Run
+from tradewind.strategy.kinds import Strategy
+
+CHUNK = 256
+"""Bars in one compiled call. A fixed size lets one program serve data of any length."""
+
+
+class Leg(NamedTuple):
+    """A strategy and its rules, deciding at the closes of a run of bars."""
+
+    strategy: Strategy
+    rules: Rules
+    bars: Run
+
+
+class Totals(NamedTuple):
+    """[step]: the account after the bar that follows each decision."""
+
+    equity: Any
+    cash: Any
+    traded: Any
+    fees: Any
+    slippage: Any
+    """What spread, slippage, impact and haircuts cost."""
+    financing: Any
+    """Borrow, funding and interest paid, less interest earned."""
+
+
+class Detail(NamedTuple):
+    """[step, asset]"""
+
+    wanted: Any
+    units: Any
+    price: Any
+    fee: Any
+    reasons: Any
+    held: Any
+
+
+class Replay(NamedTuple):
+    totals: Totals
+    detail: Detail | None
+    account: Account
+    memory: Any
+
+
+@jax.jit
+def _scan(strategy: Strategy, rules: Rules, tape: Tape, account: Account, memory: Any, count: Array) -> Any:
+    def advance(bar: Any, account: Account, memory: Any) -> Any:
+        frame, following = tape.at(bar), tape.at(bar + 1).bar
+        memory, decision = strategy.decide(memory, rules, frame, account)
+        before = account
+        account, orders, fills = step(rules, before, frame.bar, decision, following)
+        carry, interest = financing(rules, cash_after(before, fills, following), account.units, following)
+        lost = (fills.units * (fills.price - following.open)).sum()
+        traded = jnp.abs(fills.units * fills.price).sum()
+        totals = Totals(account.equity, account.cash, traded, fills.fee.sum(), lost, carry.sum() + interest)
+        return account, memory, (totals, Detail(orders.wanted * following.split, *fills, account.units))
+
+    def record(bar: Array, carry: Any) -> Any:
+        account, memory, row = advance(bar, *carry[:2])
+        write = jax.lax.dynamic_update_index_in_dim
+        return account, memory, jax.tree.map(lambda rows, new: write(rows, new, bar, 0), carry[2], row)
+
+    scalar, vector = jnp.zeros(CHUNK), jnp.zeros((CHUNK, len(account.units)))
+    rows = Totals(*[scalar] * 6), Detail(*[vector] * 4, vector.astype(jnp.int32), vector)
+    return jax.lax.fori_loop(0, count, record, (account, memory, rows))
+
+
+def opening(tape: Tape, bar: int, cash: float, units: np.ndarray | None = None) -> Account:
+    """An account at the close of `bar`."""
+    close = tape.frames.bar.close[bar]
+    return Account.of(np.float64(cash), np.zeros_like(close) if units is None else units, close)
+
+
+def recall(leg: Leg, tape: Tape) -> Any:
+    """The strategy's memory just before the leg, rebuilt from the bars that precede it."""
+    memory = leg.strategy.start(tape.frames.bar.close.shape[1])
+    if not jax.tree.leaves(memory) or leg.bars.start == 0:
+        return memory
+    earlier = Run(max(0, leg.bars.start - CHUNK), leg.bars.start)
+    return replay([leg._replace(bars=earlier)], tape, opening(tape, earlier.start, 1e6), memory=memory).memory
+
+
+def replay(
+    legs: Sequence[Leg], tape: Tape, account: Account, *, detail: bool = False, memory: Any = None
+) -> Replay:
+    """Carry one account through consecutive legs. `memory` starts the first; otherwise each leg recalls its own."""
+    if not 0 <= legs[0].bars.start < legs[-1].bars.stop < len(tape.frames.bar.close):
+        raise IndexError("Each decision needs a bar of its own and the one after it.")
+    cache_compilations()
+    pieces = []
+    for index, leg in enumerate(legs):
+        if index or memory is None:
+            memory = recall(leg, tape)
+        with exact():
+            strategy, rules = jax.device_put((leg.strategy, leg.rules))
+            account, memory = jax.device_put((account, memory))
+            for start in range(leg.bars.start, leg.bars.stop, CHUNK):
+                count = min(CHUNK, leg.bars.stop - start)
+                account, memory, rows = _scan(
+                    strategy, rules, tape.rows(start, CHUNK + 1), account, memory, count
+                )
+                pieces.append((count, rows if detail else (rows[0], None)))
+    cut = [jax.tree.map(lambda column, n=count: np.asarray(column)[:n], rows) for count, rows in pieces]
+    totals, details = jax.tree.map(lambda *columns: np.concatenate(columns), *cut)
+    return Replay(totals, details, *jax.device_get((account, memory)))
