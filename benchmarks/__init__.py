@@ -1,0 +1,1 @@
+"""Timings and long statistical checks. Run each from the checkout as `python -m benchmarks.NAME`."""
