@@ -1,0 +1,155 @@
+"""Splits and dividends that an account must be given, once, whatever the vendor has already applied."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+
+from tradewind.data.align import Grids
+
+SPLIT_RATIOS = np.array([1.5, 2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 30, 40, 50, 100])
+
+
+class _Series(NamedTuple):
+    """One symbol's tradable bars. What the vendor did not give is NaN."""
+
+    open: np.ndarray
+    close: np.ndarray
+    adjusted: np.ndarray
+    split: np.ndarray
+    dividend: np.ndarray
+    zero_is_none: bool
+    """yfinance writes 0 for no split and has applied the others. Vendors of raw prices write 1."""
+
+
+def nearest_split(ratios: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The common split or reverse split nearest to each ratio, and the log distance to it."""
+    logs, sizes = np.log(SPLIT_RATIOS), np.abs(np.log(ratios))
+    nearest = np.digitize(sizes, (logs[1:] + logs[:-1]) / 2)
+    return np.where(ratios > 1, SPLIT_RATIOS[nearest], 1 / SPLIT_RATIOS[nearest]), np.abs(
+        sizes - logs[nearest]
+    )
+
+
+def corporate_actions(grids: Grids, dividends: str) -> tuple[np.ndarray, np.ndarray]:
+    """The `split` and `dividend` grids of a market. `dividends` is the setting of that name."""
+    fields, close = grids.fields, grids.fields["close"]
+    split, dividend = np.ones_like(close), np.zeros_like(close)
+    if not fields.keys() & {"adj_close", "split", "dividend"}:
+        return split, dividend
+    found: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(close.shape, bool))
+    tradable = (close > 0) & (fields["open"] > 0)
+    for asset in np.flatnonzero(tradable.any(axis=0)):
+        bars = np.flatnonzero(tradable[:, asset])
+        series = _series({role: values[:, asset] for role, values in fields.items()}, bars)
+        if dividends == "included" or (dividends == "auto" and _auto_adjusted(series, grids.from_yfinance)):
+            what = "Dividends not paid, as the prices already include them (--dividends cash pays them)"
+            found[what][bars, asset] = series.dividend > 0
+            series = series._replace(dividend=np.zeros(len(bars)))
+        split[bars, asset], dividend[bars, asset], remarks = _reconcile(series, dividends == "cash")
+        for what, where in remarks.items():
+            if where.any():
+                found[what][bars, asset] = where
+    for what, where in found.items():
+        grids.note(where, what)
+    return split, dividend
+
+
+def _series(columns: dict[str, np.ndarray], bars: np.ndarray) -> _Series:
+    """An action dated on a day with no trade takes effect on the next bar that has one."""
+    absent = np.broadcast_to(np.nan, len(columns["close"]))
+    ratios, cash = columns.get("split", absent), columns.get("dividend", absent)
+    split, dividend = np.ones(len(bars)), np.zeros(len(bars))
+    for row in np.flatnonzero((((ratios > 0) & (ratios != 1)) | (cash > 0))[: bars[-1] + 1]):
+        at, ratio = bars.searchsorted(row), ratios[row] if ratios[row] > 0 else 1.0
+        split[at] *= ratio
+        dividend[at] = dividend[at] / ratio + np.nan_to_num(cash[row])
+    adjusted = columns.get("adj_close", absent)[bars]
+    adjusted = np.where(adjusted > 0, adjusted, np.nan)
+    return _Series(
+        columns["open"][bars], columns["close"][bars], adjusted, split, dividend, (ratios == 0).any()
+    )
+
+
+def _before(values: np.ndarray) -> np.ndarray:
+    return np.append(np.nan, values[:-1])
+
+
+def _auto_adjusted(series: _Series, from_yfinance: bool) -> bool:
+    """Whether this is yfinance's default output, which lists dividends that its prices already include."""
+    paid = np.flatnonzero(series.dividend[1:] > 0) + 1
+    if not (len(paid) and series.zero_is_none and np.isnan(series.adjusted).all()):
+        return False
+    closes = series.close[: paid[0]]
+    is_single = np.mean(np.abs(closes.astype(np.float32) / closes - 1) < 1e-12) > 0.9  # Yahoo keeps float32.
+    cents = 100 * closes * series.split[paid[0] :].prod()
+    is_quoted = np.mean(np.abs(np.round(cents) / cents - 1) < 1e-7) > 0.5
+    if not is_quoted or is_single:
+        return bool((from_yfinance or is_single) and not is_quoted)
+    # Rounded since: all that is left to go by is whether prices fall by the dividend.
+    yields, falls = (
+        values / series.close[paid - 1]
+        for values in (series.dividend[paid], series.close[paid - 1] - series.open[paid])
+    )
+    return bool(from_yfinance and falls @ yields < 0.5 * yields @ yields)
+
+
+def _rounding(prices: np.ndarray) -> np.ndarray:
+    """The most that rounding to the decimals in use can have moved each price."""
+    error = np.zeros_like(prices)
+    for decimals in (6, 5, 4, 3, 2):
+        error[np.abs(np.round(prices, decimals) - prices) < 1e-12 * prices] = 0.5 * 10.0**-decimals
+    # One price may end in zeros by chance; several in a row do not.
+    return np.minimum.reduce([np.append(error[:1].repeat(lag), error)[: len(error)] for lag in range(8)])
+
+
+def _steps(series: _Series) -> tuple[np.ndarray, np.ndarray]:
+    """How adjusted close over close changes into each bar, and how much of that can be rounding."""
+    step, noise = np.full((2, len(series.close)), np.nan)
+    known = np.flatnonzero(~np.isnan(series.adjusted))
+    adjusted, close = series.adjusted[known], series.close[known]
+    if len(known):
+        coarse, own = _rounding(adjusted), _rounding(close)
+        # A close with fewer decimals than the adjusted one is an exact quote. Vendors' factors drift by 1e-6.
+        error = coarse / adjusted + np.minimum(own, coarse) / close + 4e-6
+        step[known], noise[known] = adjusted / close / _before(adjusted / close), error + _before(error)
+    return step, noise
+
+
+def _reconcile(series: _Series, always_pay: bool) -> tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]:
+    """Splits, dividends and remarks. An adjusted close, where there is one, says what the return was."""
+    step, noise = _steps(series)
+    has_step = ~np.isnan(step)
+    fall, size = np.log(_before(series.close) / series.open), np.log(series.split)
+
+    # Prices show whether a large split is in them. For a small one, the vendor's habit counts too.
+    habit = np.where(has_step | series.zero_is_none, -0.06, 0.06)
+    is_raw = np.abs(fall) - np.abs(fall - size) + habit > 0
+    is_confirmed = np.abs(np.log(step) - size) < np.abs(np.log(step))
+    split = np.where(is_raw | is_confirmed | (np.isnan(fall) & (not series.zero_is_none)), series.split, 1.0)
+    step = np.where(is_confirmed, step / split, step)
+
+    # A leap in the adjusted close alone is the vendor's error.
+    left, leap = fall - np.log(split), np.log(step)
+    is_error = (np.abs(leap) > 0.15) & (np.abs(left - leap) > np.abs(left) + 0.1)
+    is_action = (np.abs(leap) > noise) & ~is_error
+    stated = series.dividend / series.close
+    agrees = (stated > 0) & (
+        always_pay | ~has_step | is_error | (np.abs(step - 1 - stated) < noise + 0.25 * stated)
+    )
+
+    # What no stated action explains: a split if it is one's size, or if cash cannot account for it.
+    rest = np.where(is_action & ~agrees & ~(is_confirmed & (np.abs(leap) < 1e-3)), step, 1.0)
+    common, distance = nearest_split(rest)
+    exact = np.where(distance < noise, common, rest)
+    unmarked = np.where((distance < 0.05) & (rest > common * (1 + noise)), common, exact)
+    unmarked = np.where((distance < 0.05) | (rest < 1), unmarked, 1.0)
+    derived = np.where(rest / unmarked - 1 > noise, rest / unmarked - 1, 0.0) * series.close
+    remarks = {
+        "Splits not applied, as the prices already include them": split != series.split,
+        "Dividends that the adjusted close contradicts, and overrules": (stated > 0) & ~agrees,
+        "Leaps in the adjusted close that the close does not bear out, ignored": is_error,
+        "Falls in the adjusted close against the close, booked as a change in units": (rest < 1)
+        & (distance >= 0.05),
+    }
+    return split * unmarked, np.where(agrees, series.dividend, derived), remarks

@@ -1,0 +1,172 @@
+"""The market's clock: which bar a stamp belongs to, how many bars make a year, and coarser bars."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from tradewind.data.dates import Stamps
+from tradewind.data.market import Market
+from tradewind.errors import UserError
+from tradewind.settings.data import BAR_SIZE
+
+HOUR = np.timedelta64(1, "h")
+DAY = np.timedelta64(1, "D")
+_COARSE = {"weekly": (5, 9, 52), "fortnightly": (12, 16, 26), "monthly": (26, 35, 12)}
+_COARSE |= {"quarterly": (85, 95, 4), "yearly": (355, 375, 1)}
+"""Least and most days between bars, and bars in a year."""
+
+
+def spacing(times: np.ndarray) -> np.timedelta64:
+    """The usual step between sorted, distinct times; a day if there is only one."""
+    steps = np.diff(times)
+    return np.sort(steps)[(len(steps) - 1) // 2] if len(steps) else DAY
+
+
+def is_intraday(stamps: Stamps, assets: np.ndarray) -> bool | None:
+    """Judged on one symbol, since daily bars of two exchanges lie hours apart. None if one stamp cannot tell."""
+    seen = np.zeros(len(stamps.wall), bool)
+    seen[stamps.codes[assets == np.bincount(assets).argmax()]] = True
+    times = np.sort(stamps.wall[seen])
+    times = times[np.append(True, times[1:] != times[:-1])]
+    return bool(spacing(times) < 20 * HOUR) if len(times) > 1 else None
+
+
+def trading_dates(stamps: Stamps, zone: str | None) -> np.ndarray:
+    """The local date of each daily bar."""
+    wall = stamps.wall
+    if zone:
+        wall = pd.DatetimeIndex(stamps.utc, tz="UTC").tz_convert(zone).tz_localize(None).to_numpy()
+    dates = wall.astype("datetime64[D]")
+    hours, late = wall - dates, wall - dates >= 11 * HOUR
+    # Midnight in Madrid is the evening before in UTC, and a currency's Monday opens on Sunday in New York.
+    # Stamps at such an hour fall on Sundays but never on Fridays.
+    weekdays = _weekdays(dates)
+    early = np.setdiff1d(hours[late & (weekdays == 6)], hours[late & (weekdays == 4)])
+    midnight = (stamps.utc == stamps.utc.astype("datetime64[D]")).all()
+    return (dates + (np.isin(hours, early) | (late & midnight))).astype("datetime64[us]")
+
+
+def _weekdays(dates: np.ndarray) -> np.ndarray:
+    return (dates.astype(int) + 3) % 7  # Monday is 0, and 1970-01-01 was a Thursday.
+
+
+def _instants(times: pd.DatetimeIndex) -> np.ndarray:
+    return times.tz_localize(None).as_unit("us").to_numpy()
+
+
+def session_dates(times: pd.DatetimeIndex, zone: str | None = None) -> np.ndarray:
+    """Each bar's trading day: its date in `zone`, or else a UTC date moved so as not to cut a session in two."""
+    if times.tz is None or zone:
+        return _instants(times.tz_convert(zone) if times.tz else times).astype("datetime64[D]")
+    hours = np.flatnonzero(np.bincount(times.hour))
+    pauses = np.diff(hours, append=hours[0] + 24)
+    shift = 0
+    if pauses.max() > 3 and pauses[-1] < pauses.max():
+        shift = (12 - hours[pauses.argmax()] - pauses.max() // 2) % 24 - 12
+    return (_instants(times) + shift * HOUR).astype("datetime64[D]")
+
+
+def periods_per_year(times: pd.DatetimeIndex) -> float:
+    """Bars in a usual day times the conventional days in a year, so that it holds still as data grows."""
+    step = spacing(_instants(times))
+    for least, most, periods in _COARSE.values():
+        if least * DAY <= step <= most * DAY:
+            return float(periods)
+    days, counts = np.unique(session_dates(times), return_counts=True)
+    if len(days) > 5 and spacing(days) > DAY:
+        return float(max(1, round(365.25 / (np.diff(days).mean() / DAY))))
+    bars = int(np.sort(counts)[len(counts) * 3 // 4])  # Half days and gaps only ever lower the count.
+    by_weekday = np.bincount(_weekdays(days), counts, minlength=7)
+    is_busy = by_weekday >= 0.3 * by_weekday.max()
+    if step >= DAY:
+        return 365.0 if is_busy[5:].all() else 312.0 if is_busy.sum() == 6 and len(days) > 20 else 252.0
+    unbroken = (np.diff(_instants(times)) < step + 2 * HOUR).all()
+    if unbroken and (len(days) > 1 or times.tz or is_busy[5:].any()):
+        return float(365 * round(DAY / step))
+    if is_busy[5:].all():
+        return float(365 * bars)
+    return float(bars * (260 if bars * step >= 22 * HOUR else 252))  # Currencies trade through holidays.
+
+
+def bar_size(times: pd.DatetimeIndex) -> str:
+    """The usual step in words, such as "daily" or "15min"."""
+    step = spacing(_instants(times))
+    named = (name for name, (least, most, _) in _COARSE.items() if least * DAY <= step <= most * DAY)
+    if step >= DAY:
+        return next(named, "daily" if step < 5 * DAY else f"{step // DAY}d")
+    seconds = step / np.timedelta64(1, "s")
+    unit, length = next((pair for pair in (("h", 3600), ("min", 60)) if seconds % pair[1] == 0), ("s", 1))
+    return f"{seconds / length:g}{unit}"
+
+
+def holes(times: pd.DatetimeIndex, periods: float) -> np.ndarray:
+    """Bars that follow a pause longer than a night, a weekend or a holiday."""
+    instants = _instants(times)
+    steps, step = np.diff(instants), spacing(instants)
+    long = steps > step + step // 2
+    if periods % 365:
+        _, starts, counts = np.unique(instants[1:][long].astype(int) % 86_400_000_000, False, True, True)
+        is_habit = (counts >= max(2, 0.02 * long.sum()))[starts] | (steps[long] > 12 * HOUR)
+        long[long] = ~is_habit | (steps[long] > 5 * DAY)
+    return np.flatnonzero(long) + 1
+
+
+def resample(market: Market, size: str, zone: str | None = None) -> Market:
+    """Merge bars. An intraday bar is stamped at its start, and a weekly or monthly one on its last day."""
+    labels, starts = _buckets(market.times, size, zone)
+    ends = np.append(starts[1:], len(market)) - 1
+    bucket = np.repeat(np.arange(len(starts)), ends - starts + 1)
+
+    def last(values: np.ndarray) -> np.ndarray:
+        return pd.DataFrame(values).groupby(bucket).last().to_numpy()
+
+    def restated(prices: np.ndarray) -> np.ndarray:
+        # Actions take effect before a bar opens, so prices before one are restated as if it had come first.
+        return np.where(
+            market.tradable, prices * (market.adjustment / market.adjustment[ends][bucket]), np.nan
+        )
+
+    close = last(restated(market.close))
+    split = np.multiply.reduceat(market.split, starts)
+    reinvested = np.multiply.reduceat(
+        1 + market.dividend / np.where(market.tradable, market.close, 1), starts
+    )
+    units = np.cumprod(market.split, axis=0)
+    volume = pd.DataFrame(market.volume * (units[ends][bucket] / units)).groupby(bucket).sum(min_count=1)
+    return replace(
+        market,
+        times=labels,
+        open=pd.DataFrame(restated(market.open)).groupby(bucket).first().to_numpy(),
+        high=np.fmax.reduceat(restated(market.high), starts),
+        low=np.fmin.reduceat(restated(market.low), starts),
+        close=close,
+        volume=volume.to_numpy(),
+        split=split,
+        dividend=np.nan_to_num(close) * (reinvested - 1),
+        member=market.member[ends],
+        columns={name: last(values) for name, values in market.columns.items()},
+        periods_per_year=periods_per_year(labels),
+    )
+
+
+def _buckets(times: pd.DatetimeIndex, size: str, zone: str | None) -> tuple[pd.DatetimeIndex, np.ndarray]:
+    """The times of the merged bars, and the first fine bar of each."""
+    found = BAR_SIZE.fullmatch(size)
+    assert found, "DataSettings checks the size"
+    count, unit = int(found["count"]), found["unit"]
+    length = count * (
+        31 * DAY if unit == "mo" else pd.Timedelta(1, {"d": "D", "w": "W"}.get(unit, unit)).asm8
+    )
+    if length < spacing(_instants(times)):
+        raise UserError(f"Cannot resample {bar_size(times)} bars to {size}: bars can only be made coarser.")
+    if length < DAY:
+        local = _instants(times.tz_convert(zone) if times.tz and zone else times)
+        floors = _instants(times) - (local - local.astype("datetime64[D]")) % length
+        floors, starts = np.unique(np.maximum.accumulate(floors), return_index=True)
+        return pd.DatetimeIndex(floors, tz=times.tz).as_unit("us"), starts
+    days = session_dates(times, zone)
+    months = days.astype("datetime64[M]").astype(int) // count
+    keys = months if unit == "mo" else (days.astype(int) + 3) // (length // DAY)
+    starts = np.unique(keys, return_index=True)[1]
+    return pd.DatetimeIndex(days[np.append(starts[1:], len(days)) - 1]).as_unit("us"), starts

@@ -1,0 +1,101 @@
+"""Jumps in price that no corporate action explains: an unmarked split, or a real move."""
+
+import numpy as np
+import pandas as pd
+
+from tradewind.data.actions import nearest_split
+from tradewind.data.align import Grids
+from tradewind.data.clock import session_dates
+from tradewind.data.market import Market
+from tradewind.settings.data import SPLIT, DataSettings
+
+_LOOKBACK = 20
+_LONGEST_PAUSE = 10
+"""In bars. Over a longer one a price can halve unseen."""
+
+
+def settle_jumps(market: Market, grids: Grids, settings: DataSettings) -> str | None:
+    """Write the user's splits into `market.split`. Returns a message if a suspected split is left unsettled."""
+    is_real = _declare(market, grids, settings)
+    before = np.vstack([market.last_close[:1] * np.nan, market.last_close[:-1]]) / market.split
+    with np.errstate(all="ignore"):
+        gap, move = before / (market.open + market.dividend), before / (market.close + market.dividend)
+    bars, assets = np.nonzero(((gap > 1.4) | (gap < 0.55)) & market.tradable & ~is_real)
+    ratios, looks_split = _judge(market, bars, assets, gap[bars, assets])
+    suspect = np.zeros_like(is_real)
+    suspect[bars, assets] = looks_split & (settings.jumps != "real")
+    large = ((move > 1 / 0.6) | (move < 0.6)) & market.tradable & ~suspect & ~is_real
+    grids.note(large, "Moves beyond -40% or +67% in one bar, taken as real")
+    if not suspect.any():
+        return None
+    bars, assets, ratios = bars[looks_split], assets[looks_split], ratios[looks_split]
+    if settings.jumps == "split":
+        market.split[bars, assets] *= ratios
+        grids.note(suspect, "Jumps taken as splits")
+        return None
+
+    days = session_dates(market.times, settings.timezone)
+    names = [
+        f"{market.symbols[asset]}@{days[bar]}" for bar, asset in zip(bars[:20], assets[:20], strict=True)
+    ]
+    sizes = [f"{ratio:g}" if ratio > 1 else f"1:{1 / ratio:g}" for ratio in ratios[:20]]
+    bar, asset = bars[0], assets[0]
+    others = f" Jumps like it: {len(bars) - 1:,} more." if len(bars) > 1 else ""
+    return (
+        f"{market.symbols[asset]} goes from {market.last_close[bar - 1, asset]:g} to {market.open[bar, asset]:g} "
+        f"on {days[bar]}, which looks like an unmarked split.{others} If so, pass --splits "
+        f"{','.join(map('='.join, zip(names, sizes, strict=True)))} or add a split_ratio column. If the move is "
+        f"real, pass --splits {names[0]}=1. To settle all such jumps, pass --jumps split or --jumps real."
+    )
+
+
+def _declare(market: Market, grids: Grids, settings: DataSettings) -> np.ndarray:
+    """Apply the `splits` setting. Returns the bars that it calls real moves."""
+    is_real = np.zeros(market.close.shape, bool)
+    for found in filter(None, map(SPLIT.fullmatch, settings.splits)):
+        if found["symbol"] not in market.symbols:
+            grids.notes.append(f"The split {found[0]} is for a symbol that the data lacks.")
+            continue
+        asset, ratio = market.symbols.index(found["symbol"]), float(found["new"]) / int(found["old"] or 1)
+        due = session_dates(market.times, settings.timezone) >= np.datetime64(found["date"])
+        if len(bars := np.flatnonzero(due & market.tradable[:, asset])) and bars[0]:
+            market.split[bars[0], asset], is_real[bars[0], asset] = ratio, ratio == 1
+    return is_real
+
+
+def _judge(
+    market: Market, bars: np.ndarray, assets: np.ndarray, gaps: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The nearest split to each overnight gap, and whether the gap looks like it.
+
+    A split lands close to a round ratio, out of a calm market, on ordinary turnover. A crash seldom does
+    the first, and comes with several times the usual turnover.
+    """
+    ratios, distance = nearest_split(gaps)
+    past = (bars[:, None] - np.arange(1, _LOOKBACK + 1), assets[:, None])
+    closes, volumes = (
+        pd.DataFrame(
+            np.where(
+                (past[0] >= 0) & market.tradable[past[0].clip(0), past[1]],
+                grid[past[0].clip(0), past[1]],
+                np.nan,
+            )
+        )
+        for grid in (market.close, market.volume)
+    )
+    usual_move = np.log(closes).diff(axis=1).abs().median(axis=1).fillna(0).to_numpy()
+    usual_volume = volumes.median(axis=1).to_numpy()
+    has_volume = (
+        (usual_volume > 0) & (market.volume[bars, assets] > 0) & (volumes.std(axis=1).to_numpy() != 0)
+    )
+    surge = market.volume[bars, assets] / np.where(has_volume, usual_volume, np.nan) / np.maximum(ratios, 1)
+
+    # A close has had all day to drift from the ratio. Real falls of a third are common, so 3:2 must be near.
+    has_open = market.open[bars, assets] != market.close[bars, assets]
+    tolerance = np.where(has_open & ~has_volume, 0.035, 0.06)
+    tolerance = np.where((np.abs(np.log2(ratios)) == 1) & ~has_volume, 0.035, tolerance)
+    tolerance = np.where(ratios == 1.5, np.where(has_volume, 0.025, 0.01), tolerance)
+    is_index = np.array([symbol.startswith("^") for symbol in market.symbols])[assets]
+    is_recent = closes.iloc[:, :_LONGEST_PAUSE].notna().any(axis=1).to_numpy()
+    is_calm = np.abs(np.log(gaps)) > 5 * usual_move
+    return ratios, (distance < tolerance) & is_calm & is_recent & ~(surge > 4) & ~is_index

@@ -1,0 +1,122 @@
+"""Bars as people have them, in; one checked `Market`, out."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from tradewind.data import checks, clock
+from tradewind.data.actions import corporate_actions
+from tradewind.data.align import align
+from tradewind.data.jumps import settle_jumps
+from tradewind.data.layout import Rows, to_rows
+from tradewind.data.market import Market
+from tradewind.data.sources import SUFFIXES
+from tradewind.data.tables import read_table
+from tradewind.errors import UserError
+from tradewind.settings.data import DataSettings
+
+Source = str | Path | pd.DataFrame | pd.Series
+Data = Market | Source | Sequence[Source] | Mapping[str, Source]
+"""A file, folder or DataFrame of bars, several of them, a dict of one for each symbol, or a market."""
+
+
+def load(data: Data, settings: DataSettings | None = None) -> Market:
+    """Read and check bars. Whatever would give a wrong result raises a `UserError` that says how to mend it."""
+    market, doubt = read_market(data, settings or DataSettings())
+    if doubt:
+        raise UserError(doubt)
+    return market
+
+
+def read_market(data: Data, settings: DataSettings) -> tuple[Market, str | None]:
+    """The market, and a message if it holds a suspected split that `settings` do not settle."""
+    if isinstance(data, Market):
+        return data, None
+    notes: list[str] = []
+    grids = align(_read(data, settings, notes), settings)
+    checks.complete_bars(grids)
+    split, dividend = corporate_actions(grids, settings.dividends)
+    market = Market(
+        times=grids.times,
+        symbols=grids.symbols,
+        **{role: grids.fields[role] for role in ("open", "high", "low", "close", "volume")},
+        split=split,
+        dividend=dividend,
+        member=np.ones(split.shape, dtype=bool),
+        periods_per_year=clock.periods_per_year(grids.times),
+        columns=grids.extras,
+    )
+    doubt = settle_jumps(market, grids, settings)
+    checks.report_gaps(grids, market.periods_per_year)
+    if settings.resample:
+        market = clock.resample(market, settings.resample, settings.timezone)
+    if not settings.periods_per_year and market.times[-1] - market.times[0] < pd.Timedelta(days=7):
+        grids.notes.append(
+            "Under a week of bars: periods a year are a guess. Set them with --periods-per-year."
+        )
+    periods = settings.periods_per_year or market.periods_per_year
+    return replace(market, periods_per_year=periods, warnings=(*notes, *grids.notes)), doubt
+
+
+def _read(data: Data, settings: DataSettings, notes: list[str]) -> list[Rows]:
+    tables, empty = [], []
+    for symbol, source in _sources(data, notes):
+        name = (
+            f"The DataFrame of {symbol}"
+            if isinstance(data, Mapping) and not isinstance(source, Path)
+            else None
+        )
+        table = read_table(source, sheet=settings.sheet, decimal=settings.decimal, name=name)
+        if len(table):
+            tables.append(to_rows(table, symbol, settings))
+        else:
+            empty.append(f"{table.attrs['source']} has no rows of data.")
+    if not tables:
+        raise UserError(empty[0] if empty else "No data was given.")
+    notes += empty
+    return tables
+
+
+def _sources(data: object, notes: list[str]) -> Iterator[tuple[str, Path | pd.DataFrame]]:
+    """Each table, with the symbol that it has unless it names its own."""
+    if isinstance(data, pd.Series):
+        yield str(data.name or "ASSET"), data.to_frame("close")
+    elif isinstance(data, pd.DataFrame):
+        yield "ASSET", data
+    elif isinstance(data, Mapping):
+        yield from ((str(key), source) for key, item in data.items() for _, source in _sources(item, notes))
+    elif isinstance(data, str | Path):
+        path = Path(data).expanduser()
+        yield from ((_symbol(file), file) for file in (_files(path, notes) if path.is_dir() else [path]))
+    elif isinstance(data, Sequence):
+        yield from (source for item in data for source in _sources(item, notes))
+    else:
+        raise UserError(f"Cannot read bars from a {type(data).__name__}. Give a path or a DataFrame.")
+
+
+def _files(folder: Path, notes: list[str]) -> list[Path]:
+    """The tables in a folder and those below it, less hidden files, lock files and read-mes."""
+    aside = re.compile(r"\.|~\$|__MACOSX|(readme|licen[cs]e)\b", re.IGNORECASE)
+    files = [file for file in sorted(folder.rglob("*")) if not file.is_dir()]
+    files = [file for file in files if not any(map(aside.match, file.relative_to(folder).parts))]
+    tables = [file for file in files if file.suffix.lower() in SUFFIXES]
+    if not tables:
+        raise UserError(f"{folder} holds no CSV, Parquet, Feather or xlsx file.")
+    if others := [file.name for file in files if file.suffix.lower() not in SUFFIXES]:
+        notes.append(f"Files left out for their type: {len(others):,} ({', '.join(others[:6])}).")
+    return tables
+
+
+def _symbol(file: Path) -> str:
+    """AAPL for AAPL.csv.gz or symbol=AAPL/part-0.parquet, and BTCUSDT for BTCUSDT-1h-2024-02.zip."""
+    for folder in file.parent.parts:
+        if found := re.fullmatch(r"(?:symbol|ticker|tic)=(.+)", folder, re.IGNORECASE):
+            return found[1]
+    name = file
+    while name.suffix.lower() in SUFFIXES:
+        name = name.with_suffix("")
+    return re.sub(r"-\d+(?:[smhdw]|mo)-\d{4}(?:-\d\d){1,2}$", "", name.name)

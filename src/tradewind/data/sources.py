@@ -1,0 +1,160 @@
+"""From a file to its cells: compression, encoding, separators and sheets."""
+
+import bz2
+import csv
+import gzip
+import lzma
+import re
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import charset_normalizer
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.dataset
+
+from tradewind.data.names import role_of
+from tradewind.errors import UserError
+
+MAX_BYTES = 4 * 10**9
+"""Of text in one file, once unpacked."""
+MAX_WORKBOOK_BYTES = 10**9
+MAX_ROWS = 100_000_000
+MAX_COLUMNS = 100_000
+
+TYPED = {".parquet": "parquet", ".pq": "parquet", ".feather": "feather", ".arrow": "feather"}
+WORKBOOKS = (".xlsx", ".xlsm")
+SUFFIXES = (*TYPED, *WORKBOOKS, ".csv", ".tsv", ".txt", ".gz", ".bz2", ".xz", ".zst", ".zip")
+
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252", "cp1250", "cp1251", "gb18030"]
+_SEPARATORS = "\t;|,"
+_SAMPLE_BYTES = 1 << 20
+
+
+def refuse_size(name: object, size: int, limit: int, unit: str) -> None:
+    if size > limit:
+        raise UserError(f"{name} is over the limit of {limit:,} {unit}. Use fewer symbols or a shorter span.")
+
+
+def read_typed(path: Path) -> pd.DataFrame:
+    """A Parquet or Feather file."""
+    dataset = pyarrow.dataset.dataset(path, format=TYPED[path.suffix.lower()])
+    refuse_size(path, dataset.count_rows(), MAX_ROWS, "rows")
+    return dataset.to_table().to_pandas(date_as_object=False)
+
+
+def read_sheets(path: Path) -> dict[str, pd.DataFrame]:
+    """Each sheet of a workbook as a grid of text, indexed by row number."""
+    with zipfile.ZipFile(path) as archive:
+        refuse_size(path, sum(item.file_size for item in archive.infolist()), MAX_WORKBOOK_BYTES, "bytes")
+    sheets = pd.read_excel(
+        path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="openpyxl"
+    )
+    return {
+        name: cells.fillna("#ERROR")
+        .map(lambda cell: str(cell).strip())
+        .astype("str")
+        .rename(lambda row: row + 1)
+        for name, cells in sheets.items()
+    }
+
+
+def read_delimited(path: Path) -> pd.DataFrame:
+    """A text file as a grid of text, indexed by row number. `attrs["short"]` lists rows that lacked cells."""
+    data = _to_utf8(_unpack(path), path)
+    # Quoted text may hold any separator or line break, so it is no evidence of the layout.
+    sample = re.sub(r'"[^"]*"|\'', "x", data[:_SAMPLE_BYTES].decode(errors="ignore"))
+    lines = [line for line in sample.splitlines()[:200] if re.search(f"[{_SEPARATORS}]", line)]
+    lines = [
+        line for line in lines[:-1] + lines[-1:] * (len(data) < _SAMPLE_BYTES) if not re.match("#|sep=", line)
+    ]
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_SEPARATORS)  # Decimal commas are as regular as the semicolons between them.
+    try:
+        dialect: Any = sniffer.sniff("\n".join(line[:2000] for line in lines[:-31:-1]), _SEPARATORS)
+    except csv.Error:
+        dialect = csv.excel
+    separator = dialect.delimiter
+    if dialect.skipinitialspace:
+        data = data.replace(f'{separator} "'.encode(), f'{separator}"'.encode())
+    widths = [line.count(separator) + 1 for line in lines] or [1]
+    refuse_size(path, max(widths), MAX_COLUMNS, "columns")
+    return _split(data, separator, max(set(widths), key=lambda width: (widths.count(width), width)))
+
+
+def _unpack(path: Path) -> bytes:
+    refuse_size(path, path.stat().st_size, MAX_BYTES, "bytes")
+    suffix = path.suffix.lower()
+    if suffix == ".zip":
+        with zipfile.ZipFile(path) as archive:
+            items = [item for item in archive.infolist() if not re.search(r"/$|(^|/)\.", item.filename)]
+            if len(items) != 1:
+                raise UserError(f"{path} holds {len(items)} files. Unpack it, and give the folder.")
+            refuse_size(path, items[0].file_size, MAX_BYTES, "bytes")
+            return archive.read(items[0])
+    openers: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open, ".zst": pa.input_stream}
+    if suffix not in openers:
+        return path.read_bytes()
+    chunks: list[bytes] = []
+    with openers[suffix](path) as stream:
+        while chunk := stream.read(1 << 24):
+            chunks.append(chunk)
+            refuse_size(path, sum(map(len, chunks)), MAX_BYTES, "bytes")
+    return b"".join(chunks)
+
+
+def _to_utf8(data: bytes, path: Path) -> bytes:
+    end = data.find(b"\n", _SAMPLE_BYTES)
+    sample = data if end < 0 else data[: end + end % 2]  # Whole characters, in UTF-16 too.
+    guesses = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=1.0)
+    if not guesses:
+        raise UserError(f"{path} is not text. Give CSV, TSV, Parquet, Feather or xlsx.")
+    # A file of numbers has too few letters to judge by, but only the right encoding spells its column names.
+    best = max(guesses, key=lambda guess: (guess.encoding == "utf_8", _known_names(str(guess)[:2000])))
+    return (data if best.encoding == "utf_8" else data.decode(best.encoding).encode()).removeprefix(
+        b"\xef\xbb\xbf"
+    )
+
+
+def _known_names(text: str) -> int:
+    return sum(role_of(cell) is not None for cell in re.split(f"[{_SEPARATORS}\r\n]", text))
+
+
+def _split(data: bytes, separator: str, width: int) -> pd.DataFrame:
+    ragged: dict[int, list[str]] = {}
+
+    def keep(row: pyarrow.csv.InvalidRow) -> str:
+        ragged[row.number] = [cell.strip() for cell in next(csv.reader([row.text], delimiter=separator))]
+        return "skip"
+
+    names = [str(number) for number in range(width)]
+    has_quotes = b'"' in data
+    for threads in (True, False):  # Only one thread knows the numbers of ragged rows.
+        ragged.clear()
+        cells = pyarrow.csv.read_csv(
+            pa.BufferReader(data if data.endswith(b"\n") else data + b"\n"),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=threads, block_size=1 << 23),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator,
+                newlines_in_values=has_quotes,
+                ignore_empty_lines=False,
+                invalid_row_handler=keep,
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+        )
+        if not ragged:
+            break
+    if has_quotes and cells.num_rows and data.count(b'"') % 2 and cells[-1][-1].as_py().endswith("\n"):
+        raise csv.Error(f"a quote opens in row {cells.num_rows + len(ragged)} and never closes")
+    if b" " in data:
+        cells = pa.table([pc.utf8_trim_whitespace(column) for column in cells.columns], names)
+    grid = cells.to_pandas()
+    grid.index = pd.RangeIndex(1, len(grid) + len(ragged) + 1).difference(pd.Index(list(ragged), int))
+    if ragged:
+        extra = pd.DataFrame(list(ragged.values()), list(ragged), dtype="str").rename(columns=str)
+        grid = pd.concat([grid, extra]).fillna("").sort_index()
+    grid.attrs["short"] = [number for number, row in ragged.items() if len(row) < width][-100:]
+    return grid
