@@ -118,7 +118,7 @@ def _column(market: Market, name: str) -> Feature:
         columns = ", ".join(list(market.columns)[:40]) or "none beside its bars"
         raise UserError(f"{problem} It is not built in, and the data's columns are: {columns}.")
     values = np.where(np.isfinite(market.columns[key]), market.columns[key], np.nan)
-    return Feature(name, values[:, 0] if key in getattr(market, "market_wide", ()) else values, flagged=True)
+    return Feature(name, values[:, 0] if key in market.market_wide else values, flagged=True)
 
 
 def _examples() -> list[str]:

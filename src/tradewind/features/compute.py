@@ -1,16 +1,17 @@
 """Turn the feature settings into a market's members, its joined columns, and a table of values."""
 
-import hashlib
 from collections.abc import Iterator
 
 import numpy as np
 
+from tradewind.data import join, universes
 from tradewind.data.market import Market
 from tradewind.errors import UserError
 from tradewind.features import catalogue, functions
 from tradewind.features.catalogue import Feature
 from tradewind.features.table import Features
-from tradewind.settings.features import FeatureSettings
+from tradewind.settings.data import DataSettings
+from tradewind.settings.features import FeatureSettings, seconds
 
 MOST_VALUES = 2_000_000_000
 """Bars × assets × features: 8 GB."""
@@ -18,7 +19,18 @@ MOST_VALUES = 2_000_000_000
 
 def enrich(market: Market, settings: FeatureSettings) -> Market:
     """`market` with the membership of `universe` and the columns of `join`."""
+    if settings.universe is not None:
+        market = universes.restrict(market, universes.read(settings.universe, _reading(settings)))
+    for number, source in enumerate(settings.join):
+        lag, max_age = (spans[number % len(spans)] for spans in (settings.join_lag, settings.join_max_age))
+        table = join.read(source, _reading(settings))
+        market = join.attach(market, table, seconds(lag), seconds(max_age), settings.join_timezone)
     return market
+
+
+def _reading(settings: FeatureSettings) -> DataSettings:
+    """A command's settings also say how to read dates and numbers that are ambiguous."""
+    return DataSettings.resolve(**{name: getattr(settings, name, None) for name in ("date_order", "decimal")})
 
 
 def compute(market: Market, settings: FeatureSettings) -> Features:
@@ -60,12 +72,17 @@ def _each(market: Market, settings: FeatureSettings) -> Iterator[Feature]:
 def _stack(group: dict[str, np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
     if not group:
         return np.zeros((*shape, 0), np.float32)
-    return np.stack(list(group.values()), axis=-1, dtype=np.float32)
+    table = np.empty((*shape, len(group)), np.float32)
+    return np.stack(list(group.values()), axis=-1, out=table)
 
 
 def dependencies(settings: FeatureSettings) -> dict[str, str]:
     """What a saved model needs from its user again, each with a fingerprint that must not change."""
-    return {
+    needs = {
         f"feature function {function.name}": functions.fingerprint(function)
         for function in functions.resolve(settings.feature_function)
     }
+    # A table is known by its columns, not by its file, which grows and may be renamed.
+    for number, source in enumerate(settings.join, 1):
+        needs[f"joined table {number}"] = join.read(source, _reading(settings)).layout
+    return needs

@@ -1,9 +1,10 @@
 """TA-Lib's indicators by name, on adjusted bars and free of price scale.
 
-A name is the indicator, then any parameters in TA-Lib's order, then perhaps one output: `bbands_20.upperband`.
+A name is the indicator, any parameters in TA-Lib's order, and perhaps one output: `bbands_20.upperband`.
 """
 
 import re
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ import pandas as pd
 from tradewind.data.market import Market
 from tradewind.errors import UserError, unknown
 
+FIELDS = ("open", "high", "low", "close", "volume")
 FINRL = (
     "macd.macd",
     "bbands_20.upperband",
@@ -42,16 +44,17 @@ UNITS = {name: unit for unit, names in _BY_UNIT.items() for name in names.split(
 
 # Recursive indicators forget their start only gradually: after this many times their longest period, to
 # about one part in 10,000. Wilder's smoothing is half as quick as an exponential average.
-_MEMORY = {
-    **dict.fromkeys("adosc apo dema ema eri macd ppo pvo smi t3 tema trix tsi zlema massi".split(), 6),  # noqa: SIM905
-    **dict.fromkeys("atr cmo dx kc kdj minus_di minus_dm natr plus_di plus_dm rma rsi".split(), 10),  # noqa: SIM905
-    **dict.fromkeys(("adx", "adxr", "fisher", "stochrsi"), 12),
+_BY_MEMORY = {
+    6: "adosc apo dema ema eri macd massi ppo pvo smi t3 tema trix tsi zlema",
+    10: "atr cmo dx kc kdj minus_di minus_dm natr plus_di plus_dm rma rsi",
+    12: "adx adxr fisher stochrsi",
 }
+_MEMORY = {name: periods for periods, names in _BY_MEMORY.items() for name in names.split()}
 _ADAPTIVE = ("ht_", "kama", "mama", "sar", "macdfix")  # no period bounds their memory
 _ADAPTIVE_MEMORY = 1000
 _VOLUME_WINDOW = 21
 # These jump where two sums or differences of prices tie, as prices in cents often do.
-_TIES = ("adx", "adxr", "dx", "mfi", "minus_di", "minus_dm", "plus_di", "plus_dm")
+_TIES = ("adx", "cdl", "dx", "mfi", "minus_d", "plus_d")
 _NAME = re.compile(r"(?P<kind>[a-z][a-z0-9_]*?)(?P<numbers>(?:_\d+(?:\.\d+)?)*)(?:\.(?P<output>[a-z]+))?")
 
 
@@ -72,19 +75,23 @@ def parse(name: str) -> Indicator | None:
     return Indicator(match["kind"] + match["numbers"], match["kind"], numbers, match["output"])
 
 
-def adjusted_bars(market: Market, asset: int) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    """Where an asset traded, and those bars with prices free of splits and dividends, and volume of splits."""
+def adjusted_bars(
+    market: Market, asset: int, fields: Iterable[str] = FIELDS
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """The bars on which an asset traded, and their `fields` adjusted for corporate actions."""
     bars = np.flatnonzero(market.tradable[:, asset])
-    growth = market.adjustment[bars, asset]
-    opens, close = market.open[bars, asset], market.close[bars, asset]
-    high, low = market.high[bars, asset], market.low[bars, asset]
-    return bars, {
-        "open": opens * growth,
-        "high": np.where(high > 0, high, np.maximum(opens, close)) * growth,
-        "low": np.where(low > 0, low, np.minimum(opens, close)) * growth,
-        "close": close * growth,
-        "volume": market.volume[bars, asset] / np.cumprod(market.split[bars, asset]),
-    }
+
+    def own(grid: np.ndarray) -> np.ndarray:
+        return grid[:, asset][bars]
+
+    growth, adjusted = own(market.adjustment), {}
+    for field in fields:
+        values = own(getattr(market, field))
+        if field in ("high", "low") and not (values > 0).all():
+            extreme = np.maximum if field == "high" else np.minimum
+            values = np.where(values > 0, values, extreme(own(market.open), own(market.close)))
+        adjusted[field] = values / own(market.split).cumprod() if field == "volume" else values * growth
+    return bars, adjusted
 
 
 def evaluate(market: Market, indicator: Indicator) -> tuple[dict[str, np.ndarray], int]:
@@ -94,12 +101,12 @@ def evaluate(market: Market, indicator: Indicator) -> tuple[dict[str, np.ndarray
     if indicator.output and indicator.output not in outputs:
         raise unknown(f"output of {indicator.kind}", indicator.output, outputs)
     wanted = [indicator.output] if indicator.output else outputs
-    grids = {output: np.full(market.close.shape, np.nan, np.float32) for output in wanted}
-    needs_volume = "volume" in str(function.input_names)
-    if needs_volume and np.isnan(market.volume).all():
+    grids = {output: np.full(market.close.shape, np.nan, np.float32, order="F") for output in wanted}
+    fields = [field for field in FIELDS if field == "close" or field in str(function.input_names)]
+    if "volume" in fields and np.isnan(market.volume).all():
         raise UserError(f"Feature {indicator.name} needs volume, and the data has none.")
     for asset in range(len(market.symbols)):
-        bars, inputs = adjusted_bars(market, asset)
+        bars, inputs = adjusted_bars(market, asset, fields)
         if len(bars) <= function.lookback:
             continue
         inputs = _prepare(inputs, indicator.kind)
@@ -113,7 +120,7 @@ def evaluate(market: Market, indicator: Indicator) -> tuple[dict[str, np.ndarray
 
 def _configure(indicator: Indicator) -> tuple[Any, int]:
     import talib
-    from talib.abstract import Function
+    from talib.abstract import Function  # type: ignore[attr-defined]
 
     offered = [name.lower() for name in talib.get_functions()]
     if indicator.kind not in offered:
@@ -141,13 +148,13 @@ def _configure(indicator: Indicator) -> tuple[Any, int]:
 def _prepare(bars: dict[str, np.ndarray], kind: str) -> dict[str, np.ndarray]:
     # TA-Lib takes tiny values for zero. Dividing by a power of two brings prices near 100 with no rounding.
     unit = 2.0 ** np.round(np.log2(bars["close"][0] / 100))
-    inputs = {name: bars[name] / unit for name in ("open", "high", "low", "close")}
-    if kind in _TIES:
-        # Rounding would settle a tie differently as the scale or the first bar changes; this settles it first.
+    # One unknown volume would spoil all later values of a running total.
+    inputs = {field: np.nan_to_num(row) if field == "volume" else row / unit for field, row in bars.items()}
+    if kind.startswith(_TIES):
+        # Left to rounding, a tie would fall differently as the scale or the first bar changed.
         inputs["high"] *= 1 + 1e-9
-        inputs["low"] *= 1 + 3e-10
-    # One NaN would spoil all later values of a running total.
-    return inputs | {"volume": np.nan_to_num(bars["volume"])}
+        inputs["low"] *= 1 - 3e-10
+    return inputs
 
 
 def _scale_free(values: np.ndarray, unit: str, bars: dict[str, np.ndarray]) -> np.ndarray:

@@ -52,13 +52,15 @@ def _check_function(market: Market, function: functions.UserFunction, features: 
     # Uneven cuts fall on different weekdays. The early one catches a warm-up that was filled backwards.
     early = int(sample.tradable.any(axis=1).argmax()) + 3
     cuts = np.random.default_rng(0).integers(len(market) // 2, len(market), _CUTS).clip(1)
-    for cut in (*np.unique(cuts), early):
+    failures = []
+    for cut in (*cuts, early):
         try:
             outputs = functions.evaluate(sample.take(slice(cut)), function)
-        except UserError:
-            if cut == early:
-                continue  # a function may need more history than this
-            raise
+        except UserError as error:
+            failures.append(error)  # a function may need more history than this cut leaves some asset
+            if len(failures) > _CUTS // 2:
+                raise UserError(f"Cannot check for look-ahead on a shorter history. {error}") from error
+            continue
         for name in names if outputs else ():
             whole = features.values[:cut, assets, features.names.index(name)]
             short = outputs.get(name, np.full_like(whole, np.nan))
@@ -105,9 +107,9 @@ def check_columns(market: Market, suspects: dict[str, np.ndarray], stop: int) ->
         score, how, what = max(scores)
         if score > limit:
             raise UserError(
-                f"{description} looks ahead: its value{how} has a rank correlation of {score:.2f} with {what}. "
-                "No honest signal comes near that. Stamp each value with the time when it was known, or "
-                "leave it out."
+                f"{description} looks ahead: its value{how} has a rank correlation of {score:.2f} with "
+                f"{what}. No honest signal comes near that. Stamp each value with the time when it was "
+                "known, or leave it out."
             )
         futures = futures if known.all() else None
 

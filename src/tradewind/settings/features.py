@@ -4,9 +4,10 @@ import os
 import re
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, field_validator, model_validator
 
 from tradewind.settings.base import Listed, Names, Settings
+from tradewind.settings.data import DataSettings
 
 _SECONDS = {"s": 1, "min": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400, "mo": 31 * 86_400, "y": 366 * 86_400}
 
@@ -68,6 +69,11 @@ class FeatureSettings(Settings):
     join_timezone: str | None = Field(
         None, description="Zone of the times that state none, when only one side of a join states its zone."
     )
+
+    @field_validator("join_timezone")
+    @classmethod
+    def _check_join_timezone(cls, name: str | None) -> str | None:
+        return DataSettings._check_timezone(name)
 
     @model_validator(mode="after")
     def _one_span_for_each_table(self) -> Self:

@@ -1,0 +1,225 @@
+"""Attach other tables to a market as of publication, so that a bar sees only what was known at its close."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from tradewind.data import side, tables
+from tradewind.data.cells import symbol_codes
+from tradewind.data.dates import Stamps
+from tradewind.data.market import Market
+from tradewind.data.names import role_of
+from tradewind.data.spelling import locate, some
+from tradewind.errors import UserError
+from tradewind.settings.data import DataSettings
+
+MOST_SERIES = 100
+"""Market-wide series from one table of bars."""
+MOST_CELLS = 1_000_000_000
+"""Bars × assets × joined columns: 8 GB."""
+# Beside the period that it describes, a table may say when each row came out. That date is the one to use.
+_PUBLISHED = (
+    "available at, available, available date, known at, published at, published, publication date, "
+    "publish date, published date, release date, released, filing date, filed, announcement date, ann date, "
+    "pub date, realtime start, 公告日期"
+)
+_DAY = np.timedelta64(1, "D")
+_NOON = np.timedelta64(12, "h")
+
+
+class Table(NamedTuple):
+    """Rows of values, each with its stamp."""
+
+    name: str
+    wall: np.ndarray
+    """Each row's time as written."""
+    utc: np.ndarray | None
+    """The same in UTC, if the table states its zone."""
+    columns: Mapping[str, np.ndarray]
+    codes: np.ndarray | None = None
+    """Each row's place in `symbols`; None if the values hold for the whole market."""
+    symbols: tuple[str, ...] = ()
+    are_bars: bool = False
+
+    @property
+    def layout(self) -> str:
+        return f"{', '.join(sorted(self.columns))} ({'market-wide' if self.codes is None else 'by symbol'})"
+
+
+def read(source: Any, reading: DataSettings) -> Table:
+    """A table of values by time and perhaps by symbol, or bars, of which each symbol gives one series."""
+    if isinstance(source, pd.Series):
+        source = source.to_frame()
+    if not isinstance(source, pd.DataFrame | str | Path):
+        raise UserError(f"Cannot join {type(source).__name__}. Give the path of a table, or a DataFrame.")
+    if not isinstance(source, pd.DataFrame) and Path(source).is_dir():
+        return _from_bars(source, str(source), reading)
+    table = side.table(source, reading)
+    name = table.attrs["source"]
+    if _holds_bars(table):
+        return _from_bars(source, name, reading)
+    time = tables.find_column(table, "time", *_PUBLISHED.split(", "))
+    if time is None and tables.UNNAMED.fullmatch(table.columns[0]):  # pandas writes its index with no name
+        time = table.columns[0]
+    time, symbol = time or tables.need_column(table, "time"), tables.find_column(table, "symbol")
+    stamps = side.stamps(table, time, reading)
+    labels = [key for key in table if key in (time, symbol) or tables.UNNAMED.fullmatch(key)]
+    columns = tables.number_columns(table, labels)
+    if not columns or table.empty:
+        raise UserError(f"{name} has no numbers to join. Its columns are: {some(table.columns)}.")
+    codes, symbols = symbol_codes(table, symbol) if symbol else (None, ())
+    return Table(
+        name, stamps.wall[stamps.codes], _instants(stamps, table, time), columns, codes, tuple(symbols)
+    )
+
+
+def _instants(stamps: Stamps, table: pd.DataFrame, column: str) -> np.ndarray | None:
+    bare = np.isnat(stamps.utc)[stamps.codes]
+    if bare.any() and not bare.all():
+        raise tables.cell_error(table, column, int(bare.argmax()), "has no UTC offset, though others have.")
+    return None if bare.any() else stamps.utc[stamps.codes]
+
+
+def _holds_bars(table: pd.DataFrame) -> bool:
+    roles = {role_of(column.partition(tables.LEVELS)[0]) for column in table.columns}
+    only_prices = roles <= {"time", "symbol", "close", "adj_close", "volume"}
+    return bool(table.attrs.get("headless")) or ("close" in roles and (only_prices or "open" in roles))
+
+
+def _from_bars(source: Any, name: str, reading: DataSettings) -> Table:
+    from tradewind.data.load import load
+
+    # These series are not traded, and a volatility index does double in a day.
+    try:
+        bars = load(source, DataSettings.resolve(jumps="real"))
+    except UserError:
+        bars = load(
+            source, DataSettings.resolve(jumps="real", date_order=reading.date_order, decimal=reading.decimal)
+        )
+    if len(bars.symbols) > MOST_SERIES:
+        raise UserError(
+            f"{name} holds bars, so each of its {len(bars.symbols)} symbols would be a market-wide series; "
+            f"the limit is {MOST_SERIES}. To join its other columns by symbol, remove its prices."
+        )
+    levels = bars.close * bars.adjustment
+    columns = {symbol.lstrip("^"): levels[:, place] for place, symbol in enumerate(bars.symbols)}
+    times = bars.times.tz_localize(None).to_numpy()
+    return Table(name, times, times if bars.times.tz else None, columns, are_bars=True)
+
+
+def attach(market: Market, table: Table, lag: int, max_age: int, timezone: str | None = None) -> Market:
+    """`market` with the columns of `table`. Each value stands for `max_age`, from `lag` seconds on."""
+    taken = {name.casefold() for name in market.columns}
+    if clashes := [name for name in table.columns if name.casefold() in taken]:
+        raise UserError(f"{table.name} has a column {clashes[0]!r}, and so has the data. Rename one of them.")
+    if market.close.size * len(table.columns) > MOST_CELLS:
+        raise UserError(f"Joining {table.name} would make over {MOST_CELLS:,} values. Keep fewer columns.")
+    clock, known = _timeline(market, table, np.timedelta64(lag, "s"), timezone)
+    asset, width = np.zeros(len(known), int), 1
+    if table.codes is not None:
+        asset, width = locate(table.symbols, market.symbols)[table.codes], len(market.symbols)
+        if (asset < 0).all():
+            raise UserError(
+                f"None of the symbols in {table.name} ({some(table.symbols, 5)}) is in the data "
+                f"({some(market.symbols, 5)}). For market-wide values, leave out the symbol column."
+            )
+    stamp = table.wall if table.utc is None else table.utc
+    order = np.lexsort((asset, stamp))
+    first_bar = np.searchsorted(clock, known)
+    columns = {}
+    for name, values in table.columns.items():
+        # An empty cell says nothing, so the value before it stands.
+        rows = order[((asset >= 0) & ~np.isnan(values))[order]]
+        _refuse_conflicts(table, name, rows, stamp, asset)
+        latest = np.full((len(clock) + 1, width), -1)
+        np.maximum.at(latest, (first_bar[rows], asset[rows]), np.arange(len(rows)))
+        row = np.append(rows, 0)[latest := np.maximum.accumulate(latest[:-1], axis=0)]
+        stands = (latest >= 0) & (clock[:, None] - known[row] <= np.timedelta64(max_age, "s"))
+        columns[name] = np.broadcast_to(np.where(stands, values[row], np.nan), market.close.shape)
+    return replace(
+        market,
+        columns={**market.columns, **columns},
+        market_wide=market.market_wide | (set(columns) if table.codes is None else set()),
+        warnings=(*market.warnings, *_warnings(market, table, columns, clock, known)),
+    )
+
+
+def _timeline(
+    market: Market, table: Table, lag: np.timedelta64, timezone: str | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The market's stamps and, on the same clock, the earliest stamp of a bar that may see each row."""
+    clock = market.times.tz_localize(None).to_numpy()
+    daily = market.times.tz is None and market.times.is_normalized
+    dated = bool((table.wall == table.wall.astype("datetime64[D]")).all())
+    wait: np.timedelta64 = np.timedelta64(0, "s")
+    if table.are_bars and (length := _length(table.wall)) > _length(clock):
+        wait = length  # a longer bar may be stamped at its start, long before its close
+    if daily:
+        # A trading date says nothing of the hour of its close, but no market has closed by noon.
+        times = table.wall + wait + lag - (0 if dated else 1) * _NOON
+        return clock, pd.DatetimeIndex(times).ceil("D").to_numpy()
+    if dated:
+        return clock, table.wall + max(wait, _DAY) + lag  # at an unknown hour, so from the next day
+    times = table.wall if table.utc is None else table.utc
+    if (market.times.tz is None) != (table.utc is None):
+        if table.utc is None:
+            times = _in_utc(
+                times, timezone, f"The data states its time zone but {table.name} does not", late=True
+            )
+        else:
+            clock = _in_utc(
+                clock, timezone, f"{table.name} states its time zone but the data does not", late=False
+            )
+    return clock, times + wait + lag
+
+
+def _length(times: np.ndarray) -> np.timedelta64:
+    """The length of a bar, erring long for months."""
+    gaps = np.diff(times[:50])
+    length = np.sort(gaps)[len(gaps) // 4] if len(gaps) else np.timedelta64(0, "s")
+    return max(length, 31 * _DAY) if length >= 28 * _DAY else length
+
+
+def _in_utc(times: np.ndarray, zone: str | None, problem: str, *, late: bool) -> np.ndarray:
+    if not zone:
+        raise UserError(f"{problem}. Give the missing one with --join-timezone, like America/New_York.")
+    # Of an hour that clocks repeat, rows take the later and bars the earlier, so that none sees too soon.
+    local = pd.DatetimeIndex(times).tz_localize(zone, np.full(len(times), not late), "shift_forward")
+    return local.tz_convert(None).to_numpy()
+
+
+def _refuse_conflicts(
+    table: Table, name: str, rows: np.ndarray, stamp: np.ndarray, asset: np.ndarray
+) -> None:
+    one, other, values = rows[:-1], rows[1:], table.columns[name]
+    clash = (stamp[one] == stamp[other]) & (asset[one] == asset[other]) & (values[one] != values[other])
+    if clash.any():
+        one, other = one[clash][0], other[clash][0]
+        whose = "" if table.codes is None else f" for {table.symbols[table.codes[one]]}"
+        raise UserError(
+            f"{table.name} gives {name!r} two values{whose} at {pd.Timestamp(table.wall[one])}: "
+            f"{values[one]:g} and {values[other]:g}. Keep one."
+        )
+
+
+def _warnings(
+    market: Market, table: Table, columns: Mapping[str, np.ndarray], clock: np.ndarray, known: np.ndarray
+) -> list[str]:
+    warnings = []
+    for name, grid in columns.items():
+        missing = np.isnan(grid)[market.tradable].mean()
+        if missing > 0.05:
+            warnings.append(f"{name} ({missing:.0%})")
+    if warnings:
+        warnings = [f"Joined columns have no value on some bars, where they are neutral: {some(warnings)}."]
+    moments = np.unique(known)
+    if len(moments) > 1 and clock[-1] - moments[-1] > max(2 * np.diff(moments[-50:]).max(), 4 * _DAY):
+        warnings.append(
+            f"{table.name} ends on {pd.Timestamp(table.wall.max()):%Y-%m-%d}, well before the data. Its last "
+            "values stand until --join-max-age has passed."
+        )
+    return warnings
