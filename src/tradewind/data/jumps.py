@@ -72,17 +72,10 @@ def _judge(
     the first, and comes with several times the usual turnover.
     """
     ratios, distance = nearest_split(gaps)
-    past = (bars[:, None] - np.arange(1, _LOOKBACK + 1), assets[:, None])
-    closes, volumes = (
-        pd.DataFrame(
-            np.where(
-                (past[0] >= 0) & market.tradable[past[0].clip(0), past[1]],
-                grid[past[0].clip(0), past[1]],
-                np.nan,
-            )
-        )
-        for grid in (market.close, market.volume)
-    )
+    past = bars[:, None] - np.arange(1, _LOOKBACK + 1)
+    cells = (past.clip(0), assets[:, None])
+    traded = (past >= 0) & market.tradable[cells]
+    closes, volumes = (pd.DataFrame(grid[cells]).where(traded) for grid in (market.close, market.volume))
     usual_move = np.log(closes).diff(axis=1).abs().median(axis=1).fillna(0).to_numpy()
     usual_volume = volumes.median(axis=1).to_numpy()
     has_volume = (
@@ -90,11 +83,13 @@ def _judge(
     )
     surge = market.volume[bars, assets] / np.where(has_volume, usual_volume, np.nan) / np.maximum(ratios, 1)
 
-    # A close has had all day to drift from the ratio. Real falls of a third are common, so 3:2 must be near.
+    # Real falls of a third or a half are the most common, so 3:2 and 2:1 must be nearest. Where there is no
+    # open, the close has had all day to drift from the ratio.
     has_open = market.open[bars, assets] != market.close[bars, assets]
-    tolerance = np.where(has_open & ~has_volume, 0.035, 0.06)
-    tolerance = np.where((np.abs(np.log2(ratios)) == 1) & ~has_volume, 0.035, tolerance)
-    tolerance = np.where(ratios == 1.5, np.where(has_volume, 0.025, 0.01), tolerance)
+    near, fair = np.where(has_volume, 0.025, 0.01), np.where(has_volume & ~has_open, 0.06, 0.033)
+    tolerance = np.select(
+        [ratios == 1.5, np.isin(ratios, (2, 0.5)) | (has_open & ~has_volume)], [near, fair], 0.06
+    )
     is_index = np.array([symbol.startswith("^") for symbol in market.symbols])[assets]
     is_recent = closes.iloc[:, :_LONGEST_PAUSE].notna().any(axis=1).to_numpy()
     is_calm = np.abs(np.log(gaps)) > 5 * usual_move
