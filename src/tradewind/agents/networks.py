@@ -1,7 +1,7 @@
 """Networks that map an observation to a few outputs for each slot."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import equinox as eqx
@@ -24,6 +24,8 @@ class Dense(eqx.Module):
         self.bias = jnp.zeros(outputs, jnp.float32)
 
     def __call__(self, x: Array) -> Array:
+        if len(self.bias) <= 2:  # on a CPU, so narrow a product is quicker a column at a time
+            return jnp.stack([x @ column for column in self.weight.T], axis=-1) + self.bias
         return x @ self.weight + self.bias
 
 
@@ -36,9 +38,9 @@ class MLP(eqx.Module):
         keys = jax.random.split(key, len(shapes))
         self.layers = tuple(Dense(*shape, k, g) for shape, k, g in zip(shapes, keys, gains, strict=True))
 
-    def __call__(self, x: Array) -> Array:
+    def __call__(self, x: Array, activation: Callable[[Array], Array] = jnp.tanh) -> Array:
         for layer in self.layers[:-1]:
-            x = jnp.tanh(layer(x))
+            x = activation(layer(x))
         return self.layers[-1](x)
 
 
@@ -59,7 +61,8 @@ class Shared(Network):
 
     def __call__(self, memory: Any, observation: Observation, key: Array | None = None) -> tuple[Any, Array]:
         shared = jnp.broadcast_to(observation.shared, (len(observation.slots), len(observation.shared)))
-        return memory, self.mlp(jnp.concatenate([observation.slots, shared], axis=1))
+        # Unlike tanh, a rectifier is not an odd function, so it finds even and product signals from the start.
+        return memory, self.mlp(jnp.concatenate([observation.slots, shared], axis=1), jax.nn.relu)
 
 
 class Flat(Network):

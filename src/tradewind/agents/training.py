@@ -32,6 +32,8 @@ class Trained(NamedTuple):
     policy: Any
     curves: dict[str, np.ndarray]
     """Means over equal shares of the training; NaN where a share holds no update."""
+    earlier: tuple[Any, ...] = ()
+    """The policy at the end of each stage but the last."""
 
 
 def _begin(agent: Agent, env: Env, key: Array, policy: Any) -> Checkpoint:
@@ -83,6 +85,7 @@ def train(
     resume: Checkpoint | None = None,
     watch: Callable[[Checkpoint], None] | None = None,
     env_axes: Any = None,
+    stages: int = 1,
 ) -> Trained:
     """Train a new policy, or go on from `policy`. The result does not depend on how the work is chunked.
 
@@ -94,10 +97,12 @@ def train(
     advance = _programs(_hashable(env_axes))[1]
     point = begin(agent, env, key, policy, env_axes) if resume is None else jax.tree.map(jnp.array, resume)
     done, count = int(np.max(point.done)), 1
+    marks, earlier = [max(1, total * stage // stages) for stage in range(1, stages)], []
     while done < total:
-        count, started = min(count, total - done), time.perf_counter()
+        count, started = min(count, *(mark - done for mark in [*marks, total] if mark > done)), time.perf_counter()
         point = advance(agent, env, key, point, count, total)
         done += count
+        earlier += [jax.tree.map(np.array, point.state.policy) for mark in marks if mark == done]
         if not np.isfinite(point.totals).all():
             raise UserError(
                 f"Training diverged by update {done} of {total}: the loss or the reward is no longer a "
@@ -108,4 +113,5 @@ def train(
             watch(point)
     counts, *sums = np.moveaxis(np.asarray(point.totals), -1, 0)
     counts = np.where(counts > 0, counts, np.nan)
-    return Trained(point.state.policy, {name: s / counts for name, s in zip(CURVES, sums, strict=True)})
+    curves = {name: total / counts for name, total in zip(CURVES, sums, strict=True)}
+    return Trained(point.state.policy, curves, tuple(earlier))
