@@ -1,4 +1,4 @@
-"""Small problems with known answers. None is a market, so an agent that solves them needs only the protocol."""
+"""Small problems with known answers. None is a market, so solving them takes only the protocol."""
 
 from typing import NamedTuple
 
@@ -33,7 +33,7 @@ def _outcome(credit, *, terminated=False, truncated=False):
 
 
 class Target(eqx.Module):
-    """A contextual bandit. Each slot sees x and earns 1 - 2·(action - best(x))², so the best mean reward is 1.
+    """A contextual bandit. Each slot sees x and earns 1 - 2·(action - best(x))², which is 1 at best.
 
     Doing nothing earns 0.57, or -0.33 if discrete.
     """

@@ -1,0 +1,182 @@
+"""Proximal policy optimisation (Schulman et al. 2017), and the simpler methods that it contains.
+
+With a network shared by the slots, each slot has its own credit, value, advantage and probability ratio, so
+that one slot's luck does not drown another's lesson. The `flat` network is the textbook algorithm, with one
+reward and one joint ratio.
+"""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from tradewind.agents import experience, optimise
+from tradewind.agents.experience import Experience, Learner, Position, unroll
+from tradewind.agents.explorers import explorer
+from tradewind.agents.networks import Kind, Network, network
+from tradewind.agents.params import param
+from tradewind.agents.policies import Greedy, Squashed
+from tradewind.agents.protocol import Env, Metrics, Observation, Spec
+
+
+class State(NamedTuple):
+    learner: Learner
+    optimiser: Any
+    position: Position
+
+    @property
+    def policy(self) -> Squashed | Greedy:
+        return self.learner.actor.policy
+
+
+class Lesson(NamedTuple):
+    """Each field is [time, sequence, ...]. A *part* is a slot or, for the flat network, all slots as one."""
+
+    observation: Observation
+    ended: Array
+    draw: Array
+    log_probability: Array
+    """[time, sequence, part], like the rest."""
+    advantage: Array
+    target: Array
+
+
+class Whole(Network):
+    """A network that sees all slots as one."""
+
+    inner: Network
+
+    def __call__(self, memory: Any, observation: Observation, key: Array | None = None) -> tuple[Any, Array]:
+        slots, shared, active = observation
+        return self.inner(memory, Observation(slots.reshape(1, -1), shared, active.any(keepdims=True)), key)
+
+
+class PPO(eqx.Module):
+    steps: int = param(300_000, "Steps of experience in a whole training.", traced=True, gt=0)
+    environments: int = param(32, "Copies of the problem that run side by side.", gt=0)
+    rollout: int = param(32, "Steps that each copy takes between updates.", gt=0)
+    batch: int = param(512, "Steps behind each gradient step.", gt=0)
+    epochs: int = param(2, "Passes over each rollout.", gt=0)
+    learning_rate: float = param(0.01, "First step size; it falls linearly to 0.", search=(1e-3, 0.05), gt=0)
+    weight_decay: float = param(0.1, "Pull of the weights toward 0.", search=(0.01, 1.0), ge=0)
+    discount: float = param(0.9, "Worth of a reward one step later.", search=(0.5, 0.99), ge=0, le=1)
+    trace: float = param(0.8, "The λ of the advantage: 0 trusts the critic, 1 the rewards.", ge=0, le=1)
+    clip: float = param(0.2, "How far a probability ratio may stray from 1.", gt=0)
+    noise: float = param(0.3, "First deviation of continuous actions.", search=(0.1, 1.0), gt=0)
+    entropy: float = param(0.0, "Bonus for keeping the actions random.", ge=0)
+    max_norm: float = param(1.0, "Gradients are scaled down to this norm.", gt=0)
+    critic: bool = param(True, "Learn values. Without them, the advantage is the plain return.")
+    network: Kind = param("shared", "The kind of network.")
+    hidden: tuple[int, ...] = param((16,), "Width of each hidden layer.")
+
+    def updates(self) -> int:
+        return -(-self.steps // (self.environments * self.rollout))
+
+    def policy(self, spec: Spec, key: Array) -> Squashed | Greedy:
+        if spec.discrete:
+            return Greedy(network(self.network, spec, self.hidden, len(spec.menu), key), spec.menu)
+        return Squashed(network(self.network, spec, self.hidden, spec.actions, key))
+
+    def init(self, env: Env, policy: Squashed | Greedy, key: Array) -> State:
+        spec, (critic_key, start_key) = env.spec, jax.random.split(key)
+        critic: Network | None = None
+        if self.critic and self.network == "flat":
+            whole = replace(spec, slots=1, features=spec.slots * spec.features)
+            critic = Whole(network("flat", whole, self.hidden, 1, critic_key))
+        elif self.critic:
+            critic = network(self.network, spec, self.hidden, 1, critic_key)
+        learner = Learner(explorer(policy, spec, self.noise), critic)
+        position = experience.start(env, learner, start_key, self.environments)
+        return State(learner, optimise.start(learner), position)
+
+    def update(self, env: Env, state: State, key: Array, progress: Array) -> tuple[State, Metrics]:
+        gather_key, shuffle_key = jax.random.split(key)
+        position, seen = experience.gather(env, state.learner, state.position, gather_key, self.rollout)
+        memory = state.position.memory
+        lesson = self._judge(state.learner, memory, seen)
+        if not jax.tree.leaves(memory):  # each step is then a sequence of its own
+            lesson = jax.tree.map(lambda x: x.reshape(1, -1, *x.shape[2:]), lesson)
+
+        def learn(carry: tuple[Learner, Any], rows: Array | slice) -> tuple[tuple[Learner, Any], Array]:
+            learner, optimiser = carry
+            part = jax.tree.map(lambda x: x[rows], memory), jax.tree.map(lambda x: x[:, rows], lesson)
+            loss, gradients = jax.value_and_grad(self._loss)(learner, *part)
+            rate = self.learning_rate * (1 - progress)
+            limits = {"decay": self.weight_decay, "max_norm": self.max_norm}
+            return optimise.descend(learner, gradients, optimiser, rate, **limits), loss
+
+        length, sequences = lesson.ended.shape
+        size = max(self.batch // length, 1)
+        carry = state.learner, state.optimiser
+        if size >= sequences:
+            carry, losses = jax.lax.scan(lambda c, _: learn(c, slice(None)), carry, length=self.epochs)
+        else:
+            carry, losses = jax.lax.scan(learn, carry, batches(shuffle_key, sequences, size, self.epochs))
+        return State(*carry, position), {"reward": seen.outcome.reward.mean(), "loss": losses.mean()}
+
+    def _by_part(self, by_slot: Array, active: Array) -> Array:
+        by_slot = jnp.where(active, by_slot, 0)
+        return by_slot.sum(axis=-1, keepdims=True) if self.network == "flat" else by_slot
+
+    def _judge(self, learner: Learner, memory: tuple[Any, Any], seen: Experience) -> Lesson:
+        observation, outcome = seen.observation, seen.outcome
+        ended = outcome.terminated | outcome.truncated
+        rewards = outcome.reward[..., None] if self.network == "flat" else outcome.credit
+        values, bootstrap, trace = jnp.zeros_like(rewards), 0.0, 1.0
+        if learner.critic is not None:
+            values = unroll(learner.critic, memory[1], observation, ended)[..., 0]
+            bootstrap, trace = seen.bootstrap, self.trace
+        advantage = experience.advantages(rewards, values, bootstrap, ended[..., None], self.discount, trace)
+
+        counted = self._by_part(1.0, observation.active) > 0
+        centred = advantage - _mean(advantage, counted)
+        standard = centred / (jnp.sqrt(_mean(centred**2, counted)) + 1e-8)
+        before = self._by_part(learner.actor.log_probability(seen.outputs, seen.draw), observation.active)
+        return Lesson(observation, ended, seen.draw, before, standard, advantage + values)
+
+    def _loss(self, learner: Learner, memory: tuple[Any, Any], lesson: Lesson) -> Array:
+        actor, active = learner.actor, lesson.observation.active
+        outputs = unroll(actor.policy.network, memory[0], lesson.observation, lesson.ended)
+        change = self._by_part(actor.log_probability(outputs, lesson.draw), active) - lesson.log_probability
+        ratio = jnp.exp(jnp.minimum(change, 10))
+        clipped = ratio.clip(1 - self.clip, 1 + self.clip)
+        gain = jnp.minimum(ratio * lesson.advantage, clipped * lesson.advantage)
+        gain += self.entropy * self._by_part(actor.entropy(outputs), active)
+        loss = -_mean(gain, self._by_part(1.0, active) > 0)
+        if learner.critic is None:
+            return loss
+        values = unroll(learner.critic, memory[1], lesson.observation, lesson.ended)[..., 0]
+        return loss + ((values - lesson.target) ** 2).mean() / 2
+
+
+def batches(key: Array, rows: int, size: int, epochs: int) -> Array:
+    """[batch, size] row numbers. An epoch uses no row twice, and leaves out fewer than `size`.
+
+    Each run of neighbouring rows is dealt across the batches from a random start. That mixes them as well
+    as a shuffle does, without its sort.
+    """
+    count = rows // size
+    draws = jax.random.randint(key, (epochs, 1, size + 1), 0, rows)
+    dealt = jnp.arange(size) * count + (jnp.arange(count)[:, None] + draws[..., 1:]) % count
+    return ((dealt + draws[..., :1]) % rows).reshape(-1, size)
+
+
+def _mean(x: Array, counted: Array) -> Array:
+    return jnp.where(counted, x, 0).sum() / jnp.maximum(counted.sum(), 1)
+
+
+def ppo_lstm() -> PPO:
+    return PPO(network="lstm")
+
+
+def a2c() -> PPO:
+    """One gradient step on each short rollout, where every ratio is 1 (Huang et al. 2022)."""
+    return PPO(rollout=16, epochs=1)
+
+
+def reinforce() -> PPO:
+    """Williams 1992: one gradient step on discounted returns, with their mean as the baseline."""
+    return PPO(epochs=1, batch=1024, critic=False)
