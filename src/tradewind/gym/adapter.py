@@ -1,0 +1,156 @@
+"""Gymnasium's `Env` and `VectorEnv` around any problem that follows `agents.protocol.Env`.
+
+The problem is traced in float64 mode, on the CPU. Its state may hold any arrays but random keys.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.error import ResetNeeded
+from gymnasium.utils import seeding
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+
+from tradewind.agents.protocol import Env
+from tradewind.errors import UserError, unknown
+from tradewind.gym import spaces
+from tradewind.gym.program import Info, Moment, Program, no_info
+
+_RENDERING = {"render_modes": ["ansi", "human"], "render_fps": 4}
+
+
+def _checked(render_mode: str | None) -> str | None:
+    if render_mode is not None and render_mode not in _RENDERING["render_modes"]:  # type: ignore[operator]
+        raise unknown("render mode", render_mode, _RENDERING["render_modes"])  # type: ignore[arg-type]
+    return render_mode
+
+
+def _seed(generator: np.random.Generator) -> np.uint32:
+    return generator.integers(2**32, dtype=np.uint32)
+
+
+def _listing(names: Sequence[str], values: Sequence[float]) -> str:
+    return "  ".join(f"{name} {value:.8g}" for name, value in zip(names, values, strict=True))
+
+
+def _shown(text: str, render_mode: str | None) -> str | None:
+    if render_mode == "human":
+        print(text)
+    return text if render_mode == "ansi" else None
+
+
+class GymEnv(gymnasium.Env):
+    """One episode at a time. `info(problem, state)` names the scalars that each step reports."""
+
+    metadata = _RENDERING
+
+    def __init__(self, problem: Env, info: Info = no_info, render_mode: str | None = None) -> None:
+        self.render_mode = _checked(render_mode)
+        self.program = Program(problem, info)
+        self.observation_space = spaces.observation_space(problem.spec)
+        self.action_space = spaces.action_space(problem.spec)
+        self._moment: Moment | None = None
+        self._last: tuple[Moment, np.ndarray] | None = None
+        self._ended = False
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict]:
+        super().reset(seed=seed)
+        observation, *_, info = self._enter(self.program.begin(np.asarray(_seed(self.np_random))), None)
+        return observation, info
+
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, float]]:
+        if self._moment is None or self._ended:
+            raise ResetNeeded("No episode is running. Call reset().")
+        numbers = spaces.as_numbers(action, self.program.action_shape)
+        return self._enter(self.program.advance(self._moment, numbers), (self._moment, numbers))
+
+    def _enter(self, moment: Moment, last: tuple[Moment, np.ndarray] | None) -> Any:
+        reward, terminated, truncated, valid, *values = self.program.read(moment).tolist()
+        if not valid:
+            raise spaces.invalid(self.program.spec)
+        self._moment, self._last, self._ended = moment, last, terminated or truncated
+        if self.render_mode == "human":
+            self.render()
+        info = dict(zip(self.program.names, values, strict=True))
+        return np.array(moment.observation), reward, bool(terminated), bool(truncated), info
+
+    def _now(self) -> Moment:
+        if self._moment is None:
+            raise ResetNeeded("No episode has begun. Call reset().")
+        return self._moment
+
+    def describe(self) -> str:
+        """What `render` shows."""
+        reward, _, _, _, *values = self.program.read(self._now())
+        return _listing(["reward", *self.program.names], [reward, *values])
+
+    def render(self) -> Any:
+        return _shown(self.describe(), self.render_mode)
+
+
+class GymVectorEnv(VectorEnv):
+    """`num_envs` episodes in one compiled call. It gives what `SyncVectorEnv` over `GymEnv` would."""
+
+    metadata = {**_RENDERING, "autoreset_mode": AutoresetMode.NEXT_STEP}  # noqa: RUF012
+
+    def __init__(
+        self, problem: Env, num_envs: int = 1, info: Info = no_info, render_mode: str | None = None
+    ) -> None:
+        if num_envs < 1:
+            raise UserError("num_envs must be at least 1.")
+        self.num_envs, self.render_mode = num_envs, _checked(render_mode)
+        self.program = Program(problem, info, num_envs)
+        self.single_observation_space = spaces.observation_space(problem.spec)
+        self.single_action_space = spaces.action_space(problem.spec)
+        self.observation_space = batch_space(self.single_observation_space, num_envs)
+        self.action_space = batch_space(self.single_action_space, num_envs)
+        self._generators: list[Any] = [None] * num_envs
+        self._moment: Moment | None = None
+        self._ended = np.zeros(num_envs, bool)
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict]:
+        """Copy `i` gets the seed `seed + i`, or `seed[i]`. `options["reset_mask"]` resets only some."""
+        if seed is None or np.ndim(seed) == 0:
+            super().reset(seed=seed)
+            seed = [None if seed is None else seed + copy for copy in range(self.num_envs)]
+        chosen = np.asarray((options or {}).get("reset_mask", np.ones(self.num_envs)), bool)
+        if len(seed) != self.num_envs or chosen.shape != (self.num_envs,):
+            raise UserError(f"A list of seeds or a reset_mask needs {self.num_envs} items.")
+        for copy in np.flatnonzero(chosen):
+            if seed[copy] is not None or self._generators[copy] is None:
+                self._generators[copy] = seeding.np_random(seed[copy])[0]
+        observation, *_, info = self._enter(self._begun(None if chosen.all() else self._now(), chosen))
+        return observation, info
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, np.ndarray]]:
+        """A copy whose episode ended on the last call ignores its action, and begins again."""
+        moment = self.program.advance(self._now(), spaces.as_numbers(actions, self.program.action_shape))
+        return self._enter(self._begun(moment, self._ended) if self._ended.any() else moment)
+
+    def _begun(self, moment: Moment | None, chosen: np.ndarray) -> Moment:
+        seeds = np.zeros(self.num_envs, np.uint32)
+        seeds[chosen] = [_seed(self._generators[copy]) for copy in np.flatnonzero(chosen)]
+        return self.program.begin(seeds) if moment is None else self.program.begin_some(moment, chosen, seeds)
+
+    def _enter(self, moment: Moment) -> Any:
+        reward, terminated, truncated, valid, *values = self.program.read(moment).T.copy()
+        if not valid.all():
+            raise spaces.invalid(self.program.spec)
+        self._moment, self._ended = moment, terminated + truncated > 0
+        if self.render_mode == "human":
+            self.render()
+        info = dict(zip(self.program.names, values, strict=True))
+        info |= {f"_{name}": np.ones(self.num_envs, bool) for name in self.program.names}
+        return np.array(moment.observation), reward, terminated > 0, truncated > 0, info
+
+    def _now(self) -> Moment:
+        if self._moment is None:
+            raise ResetNeeded("No episode has begun. Call reset().")
+        return self._moment
+
+    def render(self) -> Any:
+        """A line for each copy."""
+        rows = np.delete(self.program.read(self._now()), [1, 2, 3], axis=1)
+        return tuple(_shown(_listing(["reward", *self.program.names], row), self.render_mode) for row in rows)
