@@ -1,7 +1,6 @@
 """Networks that map an observation to a few outputs for each slot."""
 
-import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import equinox as eqx
@@ -9,39 +8,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from tradewind.agents.layers import MLP, Activation, Cell, SelfAttention
 from tradewind.agents.protocol import Observation, Spec
+from tradewind.errors import UserError
 
-Kind = Literal["shared", "flat"]
-
-
-class Dense(eqx.Module):
-    weight: Array
-    bias: Array
-
-    def __init__(self, inputs: int, outputs: int, key: Array, gain: float = 1.0) -> None:
-        limit = gain * (3 / max(inputs, 1)) ** 0.5
-        self.weight = jax.random.uniform(key, (inputs, outputs), jnp.float32, -limit, limit)
-        self.bias = jnp.zeros(outputs, jnp.float32)
-
-    def __call__(self, x: Array) -> Array:
-        if len(self.bias) <= 2:  # on a CPU, so narrow a product is quicker a column at a time
-            return jnp.stack([x @ column for column in self.weight.T], axis=-1) + self.bias
-        return x @ self.weight + self.bias
-
-
-class MLP(eqx.Module):
-    layers: tuple[Dense, ...]
-
-    def __init__(self, sizes: Sequence[int], key: Array, gain: float) -> None:
-        shapes = list(itertools.pairwise(sizes))
-        gains = [1.0] * (len(shapes) - 1) + [gain]
-        keys = jax.random.split(key, len(shapes))
-        self.layers = tuple(Dense(*shape, k, g) for shape, k, g in zip(shapes, keys, gains, strict=True))
-
-    def __call__(self, x: Array, activation: Callable[[Array], Array] = jnp.tanh) -> Array:
-        for layer in self.layers[:-1]:
-            x = activation(layer(x))
-        return self.layers[-1](x)
+Kind = Literal["shared", "flat", "lstm", "attention"]
 
 
 class Network(eqx.Module):
@@ -54,15 +25,18 @@ class Network(eqx.Module):
         raise NotImplementedError
 
 
+def _rows(slots: Array, shared: Array, *more: Array) -> Array:
+    """The inputs of each slot, side by side."""
+    return jnp.concatenate([slots, jnp.broadcast_to(shared, (len(slots), len(shared))), *more], axis=1)
+
+
 class Shared(Network):
     """One MLP for every slot, so that each slot's experience trains all, and any number of slots fits."""
 
     mlp: MLP
 
     def __call__(self, memory: Any, observation: Observation, key: Array | None = None) -> tuple[Any, Array]:
-        shared = jnp.broadcast_to(observation.shared, (len(observation.slots), len(observation.shared)))
-        # Unlike tanh, a rectifier is not an odd function, so it finds even and product signals from the start.
-        return memory, self.mlp(jnp.concatenate([observation.slots, shared], axis=1), jax.nn.relu)
+        return memory, self.mlp(_rows(observation.slots, observation.shared), key)
 
 
 class Flat(Network):
@@ -71,8 +45,40 @@ class Flat(Network):
     mlp: MLP
 
     def __call__(self, memory: Any, observation: Observation, key: Array | None = None) -> tuple[Any, Array]:
-        outputs = self.mlp(jnp.concatenate([observation.slots.ravel(), observation.shared]))
+        outputs = self.mlp(jnp.concatenate([observation.slots.ravel(), observation.shared]), key)
         return memory, outputs.reshape(len(observation.slots), -1)
+
+
+class Recurrent(Network):
+    """The shared MLP, which also sees what an LSTM remembers of its slot.
+
+    Inputs that depend on earlier actions go round the LSTM, so history alone rebuilds the memory.
+    """
+
+    cell: Cell
+    mlp: MLP
+    remembered: tuple[int, int] = eqx.field(static=True)
+    """How many of the first slot inputs, and of the first shared ones, the LSTM sees."""
+
+    def start(self, slots: int) -> tuple[Array, Array]:
+        return self.cell.start(slots)
+
+    def __call__(self, memory: Any, observation: Observation, key: Array | None = None) -> tuple[Any, Array]:
+        slots, shared, active = observation
+        new = self.cell(memory, _rows(slots[:, : self.remembered[0]], shared[: self.remembered[1]]))
+        memory = jax.tree.map(lambda new, old: jnp.where(active[:, None], new, old), new, memory)
+        return memory, self.mlp(_rows(slots, shared, memory[0]), key)
+
+
+class Attentive(Network):
+    """The shared MLP, which also sees what its slot finds by attending to the active ones."""
+
+    attention: SelfAttention
+    mlp: MLP
+
+    def __call__(self, memory: Any, observation: Observation, key: Array | None = None) -> tuple[Any, Array]:
+        slots, shared, active = observation
+        return memory, self.mlp(_rows(slots, shared, self.attention(_rows(slots, shared), active)), key)
 
 
 def network(
@@ -83,8 +89,27 @@ def network(
     key: Array,
     gain: float = 0.01,
     dropout: float = 0.0,
+    activation: Activation | None = None,
 ) -> Network:
-    """A new network. `gain` scales its last layer; a small one starts a policy near the zero action."""
+    """A new network. `gain` scales its last layer; a small one starts a policy near the zero action.
+
+    An LSTM or attention is as wide as the first hidden layer. Unless `activation` is given, the flat network
+    has the customary tanh, and the rest a rectifier. That is not an odd function, so it finds even and
+    product signals from the start.
+    """
+    if min(hidden, default=1) < 1 or (not hidden and kind in ("lstm", "attention")):
+        raise UserError(f"Parameter hidden = {tuple(hidden)}: give widths of at least 1, like 16 or 64x64.")
+
+    def mlp(inputs: int, outputs: int, usual: Activation = "relu") -> MLP:
+        return MLP([inputs, *hidden, outputs], key, gain, activation or usual, dropout)
+
+    inputs = spec.features + spec.shared
     if kind == "flat":
-        return Flat(MLP([spec.slots * spec.features + spec.shared, *hidden, spec.slots * outputs], key, gain))
-    return Shared(MLP([spec.features + spec.shared, *hidden, outputs], key, gain))
+        return Flat(mlp(spec.slots * spec.features + spec.shared, spec.slots * outputs, "tanh"))
+    if kind == "shared":
+        return Shared(mlp(inputs, outputs))
+    first, key = jax.random.split(key)
+    if kind == "attention":
+        return Attentive(SelfAttention(inputs, hidden[0], first), mlp(inputs + hidden[0], outputs))
+    remembered = spec.features - spec.own[0], spec.shared - spec.own[1]
+    return Recurrent(Cell(sum(remembered), hidden[0], first), mlp(inputs + hidden[0], outputs), remembered)
