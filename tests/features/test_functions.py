@@ -91,3 +91,13 @@ def test_the_fingerprint_sees_bound_arguments():
     for make in (closed, lambda window: partial(change, window=window)):
         five, again, six = (dependencies(FeatureSettings(feature_function=make(n))) for n in (5, 5, 6))
         assert five == again != six
+
+
+def test_a_function_may_share_a_built_in_name_unless_both_are_used():
+    def macd(bars):
+        return bars.close * 0 + 1
+
+    result = compute(ragged(), FeatureSettings(features="macd", feature_function=macd))
+    assert result.names == ("macd",) and np.nanmin(result.values) == 1
+    with pytest.raises(UserError, match="Rename it"):
+        compute(ragged(), FeatureSettings(features="finrl", feature_function=macd))

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from tradewind.data import side, tables
-from tradewind.data.cells import symbol_codes
+from tradewind.data.cells import first_cells, symbol_codes
 from tradewind.data.dates import Stamps
+from tradewind.data.headers import LEVELS, UNNAMED
 from tradewind.data.market import Market
 from tradewind.data.names import role_of
 from tradewind.data.spelling import locate, some
@@ -63,14 +64,17 @@ def read(source: Any, reading: DataSettings) -> Table:
     if _holds_bars(table):
         return _from_bars(source, name, reading)
     time = tables.find_column(table, "time", *_PUBLISHED.split(", "))
-    if time is None and tables.UNNAMED.fullmatch(table.columns[0]):  # pandas writes its index with no name
+    if time is None and UNNAMED.fullmatch(table.columns[0]):  # pandas writes its index with no name
         time = table.columns[0]
     time, symbol = time or tables.need_column(table, "time"), tables.find_column(table, "symbol")
     stamps = side.stamps(table, time, reading)
-    labels = [key for key in table if key in (time, symbol) or tables.UNNAMED.fullmatch(key)]
+    labels = [key for key in table if key in (time, symbol) or UNNAMED.fullmatch(key)]
     columns = tables.number_columns(table, labels)
     if not columns or table.empty:
         raise UserError(f"{name} has no numbers to join. Its columns are: {some(table.columns)}.")
+    # A column that is empty so far is still one of the table's columns.
+    empty = [key for key in table if key not in (*labels, *columns) and not first_cells(table[key])]
+    columns |= dict.fromkeys(empty, np.full(len(table), np.nan))
     codes, symbols = symbol_codes(table, symbol) if symbol else (None, ())
     return Table(
         name, stamps.wall[stamps.codes], _instants(stamps, table, time), columns, codes, tuple(symbols)
@@ -85,7 +89,7 @@ def _instants(stamps: Stamps, table: pd.DataFrame, column: str) -> np.ndarray | 
 
 
 def _holds_bars(table: pd.DataFrame) -> bool:
-    roles = {role_of(column.partition(tables.LEVELS)[0]) for column in table.columns}
+    roles = {role_of(column.partition(LEVELS)[0]) for column in table.columns}
     only_prices = roles <= {"time", "symbol", "close", "adj_close", "volume"}
     return bool(table.attrs.get("headless")) or ("close" in roles and (only_prices or "open" in roles))
 

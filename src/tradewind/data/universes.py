@@ -41,7 +41,7 @@ def read(source: Any, reading: DataSettings) -> Universe:
 
     def dates(column: str | None, blanks: bool = True) -> np.ndarray:
         if column is None:
-            return np.full(len(table), np.datetime64("NaT", "us"))
+            return np.full(len(symbols), np.datetime64("NaT", "us"))
         cells = table.copy()
         cells[column] = cells[column].mask(cells[column].astype(str).str.fullmatch(_STILL_IN))
         stamps = side.stamps(cells, column, reading, blanks)

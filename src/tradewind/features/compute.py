@@ -62,11 +62,12 @@ def _each(market: Market, settings: FeatureSettings) -> Iterator[Feature]:
         for function in functions.resolve(settings.feature_function)
         for name, values in functions.evaluate(market, function).items()
     }
-    for name in own:
-        if catalogue.is_builtin(name):
-            raise UserError(f"Feature function {name} has the name of a built-in feature. Rename it.")
+    taken = {name.partition(".")[0] for name in own}
     for name in dict.fromkeys((*settings.features, *own)):
-        yield from catalogue.evaluate(market, name, own)
+        for feature in catalogue.evaluate(market, name, own):
+            if feature is not own.get(feature.name) and feature.name.partition(".")[0] in taken:
+                raise UserError(f"A feature function has the name of the feature {feature.name}. Rename it.")
+            yield feature
 
 
 def _stack(group: dict[str, np.ndarray], shape: tuple[int, ...]) -> np.ndarray:

@@ -27,7 +27,10 @@ _SAME_MEANING = ("macd", "rsi_30", "cci_30", "dx_30", "turbulence")
 def check(market: Market, settings: FeatureSettings, features: Features, stop: int) -> None:
     """Raise a UserError if `features` looks ahead. Columns are judged on the bars before `stop` alone."""
     suspects = {}
+    own = functions.resolve(settings.feature_function)
     for name in map(catalogue.core, settings.features):
+        if any(name == function.name for function in own):
+            continue
         key = catalogue.column_named(market, name.removeprefix("column:"))
         if key and not catalogue.is_builtin(name):
             suspects[f"Column {key!r}"] = market.columns[key]
@@ -36,7 +39,7 @@ def check(market: Market, settings: FeatureSettings, features: Features, stop: i
                 f"{name!r} is both a built-in feature and a column of the data. "
                 f"Write column:{name} or builtin:{name}."
             )
-    for function in functions.resolve(settings.feature_function):
+    for function in own:
         for name in _check_function(market, function, features):
             suspects[f"Feature {name!r}"] = features.values[..., features.names.index(name)]
     check_columns(market, suspects, stop)

@@ -116,6 +116,14 @@ def test_an_empty_answer_is_an_error_and_is_not_cached(stocks, tmp_path):
     assert [path.name for path in cached(tmp_path)] == ["ABC.parquet"]
 
 
+def test_an_update_that_comes_back_empty_is_reported(at_alpaca, tmp_path):
+    bars(at_alpaca, end="2024-03-26")
+    before = cached(tmp_path)
+    at_alpaca.faults.append((200, {"bars": {}, "next_page_token": None}, {}))
+    (warning,) = fetch(at_alpaca.vendor, "ABC", start="2024-03-01").warnings
+    assert "only cached" in warning and cached(tmp_path) == before
+
+
 def test_a_failure_on_a_later_page_caches_nothing(at_alpaca, tmp_path):
     at_alpaca.faults += [None, (403, {"message": "forbidden"}, {})]
     with pytest.raises(UserError, match=r"403.*APCA_API_KEY_ID") as error:

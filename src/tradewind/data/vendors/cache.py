@@ -34,23 +34,27 @@ def bars(
     start: pd.Timestamp,
     stop: pd.Timestamp,
     refresh: bool = False,
-) -> pd.DataFrame:
-    """`vendor.bars`, through the cache. Nothing is written unless a download ends well and has bars."""
+) -> tuple[pd.DataFrame, bool]:
+    """`vendor.bars` through the cache, and whether they are old ones that the vendor has failed to renew.
+
+    Nothing is written unless a download ends well and has bars.
+    """
     file = path(vendor, symbol, interval)
     old = _read(file)
     if old and not refresh and old.since <= start and stop <= old.until:
-        return base.between(old.bars, start, stop)
+        return base.between(old.bars, start, stop), False
     if old and not refresh and old.since <= start <= old.until:
         new = _extend(vendor, symbol, interval, old, stop)
     else:
         new = _download(vendor, symbol, interval, start, stop, old)
     if new is None:
-        return base.between(old.bars, start, stop) if old and not refresh else base.no_bars(interval)
+        kept = base.between(old.bars, start, stop) if old and not refresh else base.no_bars(interval)
+        return kept, not kept.empty
     table = new.bars.copy()
     table.attrs = {"since": new.since.isoformat(), "until": new.until.isoformat()}
     with atomic(file) as scratch:
         table.to_parquet(scratch)
-    return base.between(new.bars, start, stop)
+    return base.between(new.bars, start, stop), False
 
 
 def _read(file: Path) -> _Entry | None:

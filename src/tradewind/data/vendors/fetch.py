@@ -56,11 +56,13 @@ def fetch(
     named, from_indices, warnings = _expand([symbols] if isinstance(symbols, str) else symbols, start, stop)
     vendor = connect(source, settings.feed) if isinstance(source, str) else source
     wanted = sorted(named | from_indices)
-    tables = {}
+    tables, stale = {}, {}
     for done, symbol in enumerate(wanted):
         progress(done, len(wanted), symbol)
         try:
-            tables[symbol] = cache.bars(vendor, symbol, settings.interval, start, stop, settings.refresh)
+            tables[symbol], stale[symbol] = cache.bars(
+                vendor, symbol, settings.interval, start, stop, settings.refresh
+            )
         except base.TryLater as error:
             raise base.DownloadError(
                 f"{str(error).rstrip('.')}. Run this again later: finished symbols are cached."
@@ -76,6 +78,9 @@ def fetch(
             f"Survivorship bias: {vendor.name} has no bars for {len(missing)} of {len(wanted)} members, most "
             f"likely ones that were delisted or renamed: {some(missing)}."
         )
+    if any(stale.values()):
+        names = some(symbol for symbol in wanted if stale[symbol])
+        warnings.append(f"{vendor.name} answered with no bars for {names}, so only cached ones are given.")
     tables = {symbol: table for symbol, table in tables.items() if not table.empty}
     warnings += _shortfalls(tables, start if settings.start else None, stop)
     bars = pd.concat(tables, names=["symbol"]).swaplevel().sort_index().reset_index()
