@@ -1,1 +1,31 @@
-"""Trading with deep reinforcement learning: fast, honest, and one code path from training to broker."""
+"""Trading with deep reinforcement learning: fast, honest, and one code path from training to broker.
+
+Names load on first use, so that importing the package costs nothing.
+"""
+
+import importlib
+from typing import Any
+
+_HOMES = {
+    "UserError": "errors",
+    "Market": "data.market",
+    "load": "data.load",
+    "Model": "strategy.model",
+    "Results": "report.results",
+    "demo": "study.api",
+    "run": "study.api",
+    "train": "study.api",
+    "tune": "study.api",
+    "backtest": "study.backtest",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'tradewind' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"tradewind.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

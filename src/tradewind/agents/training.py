@@ -19,6 +19,10 @@ CURVES = ("reward", "loss")
 _CHUNK_SECONDS = 1.0
 
 
+class Diverged(UserError):
+    """The loss or the reward stopped being a finite number."""
+
+
 class Checkpoint(NamedTuple):
     """All that training needs to go on exactly as if it had not stopped."""
 
@@ -99,12 +103,15 @@ def train(
     done, count = int(np.max(point.done)), 1
     marks, earlier = [max(1, total * stage // stages) for stage in range(1, stages)], []
     while done < total:
-        count, started = min(count, *(mark - done for mark in [*marks, total] if mark > done)), time.perf_counter()
+        count, started = (
+            min(count, *(mark - done for mark in [*marks, total] if mark > done)),
+            time.perf_counter(),
+        )
         point = advance(agent, env, key, point, count, total)
         done += count
         earlier += [jax.tree.map(np.array, point.state.policy) for mark in marks if mark == done]
         if not np.isfinite(point.totals).all():
-            raise UserError(
+            raise Diverged(
                 f"Training diverged by update {done} of {total}: the loss or the reward is no longer a "
                 "finite number. Lower the learning rate, and check a reward of your own for division by zero."
             )

@@ -1,0 +1,1 @@
+"""Backtests and what they show: metrics, statistics, the verdict and explanations."""

@@ -1,12 +1,12 @@
 """What is learned, and how."""
 
-from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 from pydantic import BeforeValidator, Field
 
 from tradewind.settings.base import Names, Settings
+from tradewind.settings.features import Source
 
 
 def _pairs(value: Any) -> Any:
@@ -23,7 +23,7 @@ def _pairs(value: Any) -> Any:
 
 
 class AnchorSettings(Settings):
-    anchor: Any = Field(
+    anchor: Source = Field(
         None,
         description="What an agent tilts and is judged against: a baseline, `signal:COLUMN` or a weights file. "
         "If unset, `equal_weight`, or `cash` for a neutral book.",
@@ -40,9 +40,7 @@ class TaskSettings(Settings):
     max_shares: int = Field(
         100, gt=0, description="The most shares of an asset that the `shares` task trades in a bar."
     )
-    reward: str | Callable[..., Any] = Field(
-        "utility", description="A built-in reward, or in Python a function."
-    )
+    reward: Source = Field("utility", description="A built-in reward, or in Python a function.")
     risk_aversion: float | None = Field(
         None,
         ge=0,

@@ -1,0 +1,1 @@
+"""Studies: training on workers, walk-forward tests and tuning."""

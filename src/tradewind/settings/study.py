@@ -1,0 +1,80 @@
+"""The settings of each command that trains or tests, assembled from the groups."""
+
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field
+
+from tradewind.settings.base import Date, Settings, read_config
+from tradewind.settings.data import DataSettings
+from tradewind.settings.features import FeatureSettings
+from tradewind.settings.learning import AnchorSettings, LearningSettings
+from tradewind.settings.predictions import PredictionSettings
+from tradewind.settings.trading import TradingSettings
+from tradewind.settings.verdict import VerdictSettings
+
+
+class WorkerSettings(Settings):
+    """Where the work is done. On one kind of device, none of these changes a result."""
+
+    workers: int | None = Field(
+        None, gt=0, le=1024, description="Processes; as many as cores and memory allow if unset."
+    )
+    cluster: str | None = Field(None, description="The address of a Ray cluster to train on.")
+    device: Literal["cpu", "gpu"] = Field(
+        "cpu", description="Train on the CPU, or all seeds at once on a GPU."
+    )
+
+
+class MarketSettings(AnchorSettings, TradingSettings, PredictionSettings, FeatureSettings, DataSettings):
+    """All that turns data into the bars, features, rules and anchor that a strategy meets."""
+
+    @classmethod
+    def resolve(cls, config: str | Path | None = None, /, **given: Any) -> Self:
+        """One study config serves every command, so each passes over the settings of the others."""
+        others = (TuneSettings.model_fields | TrainSettings.model_fields).keys() - cls.model_fields
+        filed = read_config(Path(config)) if config else {}
+        return super().resolve(**{name: value for name, value in filed.items() if name not in others} | given)
+
+
+class ModelSettings(LearningSettings, MarketSettings):
+    seeds: int = Field(1, gt=0, le=1000, description="Random seeds to train. Their tilts are averaged.")
+    ensemble: Literal["mean", "best"] | None = Field(
+        None, description="Combine several agents: their mean, or the best by recent held-out Sharpe ratio."
+    )
+    validation: str = Field(
+        "3mo", description="How much of the latest held-out record picks the `best` agent."
+    )
+    start: Date | None = Field(None, description="The first date to train on.")
+    end: Date | None = Field(None, description="The last date to use.")
+    window: str | None = Field(
+        None, description="Train on only this latest span, such as 5y, not all history."
+    )
+
+
+class TrainSettings(WorkerSettings, VerdictSettings, ModelSettings):
+    tensorboard: Path | None = Field(
+        None, description="A folder to which learning curves go for TensorBoard."
+    )
+
+
+class BacktestSettings(VerdictSettings, MarketSettings):
+    start: Date | None = Field(
+        None, description="The first decision; for a model, the bar after its training if unset."
+    )
+    end: Date | None = Field(None, description="The last date to use.")
+
+
+class RunSettings(TrainSettings):
+    seeds: int = Field(5, gt=0, le=1000, description=ModelSettings.model_fields["seeds"].description)
+    test_start: Date | None = Field(
+        None, description="The first test date; about the last 30% is tested if unset."
+    )
+    retrain: str = Field("1y", description="How often to train again: a span like 1y, 3mo or 1d, or `never`.")
+
+
+class TuneSettings(RunSettings):
+    trials: int = Field(
+        30, gt=0, le=10_000, description="Settings to try for each agent in each training window."
+    )
+    minutes: float | None = Field(None, gt=0, description="Also stop searching after this long in all.")

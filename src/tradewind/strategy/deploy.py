@@ -1,0 +1,92 @@
+"""Put a saved model to work on data: with its own settings, and only if the data fits it."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from tradewind.data.load import Data
+from tradewind.errors import UserError
+from tradewind.features.compute import dependencies
+from tradewind.settings.data import DataSettings
+from tradewind.settings.features import label
+from tradewind.settings.study import MarketSettings
+from tradewind.splits import Run
+from tradewind.strategy.baselines import is_baseline
+from tradewind.strategy.inputs import Inputs, prepare
+from tradewind.strategy.model import Model
+from tradewind.strategy.replay import Leg
+
+S = TypeVar("S", bound=MarketSettings)
+
+
+def open_model(model: Model | str | Path) -> Model:
+    return model if isinstance(model, Model) else Model.load(model)
+
+
+def needs(settings: MarketSettings) -> dict[str, str]:
+    """What the user supplied that a model file cannot hold."""
+    own = {}
+    if settings.anchor is not None and not is_baseline(settings.anchor):
+        own["anchor"] = ""  # a weights file grows, so it has no fingerprint
+    if settings.universe is not None and not _is_name(settings.universe):
+        own["universe"] = ""
+    return dependencies(settings) | own
+
+
+def _is_name(source: Any) -> bool:
+    return isinstance(source, str) and source.replace("_", "").replace("-", "").isalnum()
+
+
+def settings_for(model: Model, kind: type[S], config: str | Path | None = None, /, **given: Any) -> S:
+    """The model's settings, overridden by `config` and `given`.
+
+    A model file never makes Tradewind open a path or run code: the user gives those again.
+    """
+    reading = DataSettings.model_fields.keys() - {"resample", "symbols"}
+    skipped = reading | {"feature_function", "join", *model.needs, *kind.not_inherited}
+    inherited = (MarketSettings.model_fields.keys() - skipped) & model.settings.keys()
+    own = kind.resolve(config, **given).given()
+    settings = kind.resolve(**{name: model.settings[name] for name in inherited} | own)
+    supplied = needs(settings)
+    for name, fingerprint in model.needs.items():
+        if name in ("anchor", "universe") and getattr(settings, name) is not None:
+            continue
+        if name not in supplied:
+            was = f" ({label(model.settings[name])})" if name in model.settings else ""
+            raise UserError(f"This model was trained with your {name}{was}. Pass it again, as you did then.")
+        if supplied[name] != fingerprint:
+            raise UserError(
+                f"Your {name} has changed since this model was trained. Restore it, or train again."
+            )
+    return settings
+
+
+def inputs_for(model: Model, data: Data, settings: MarketSettings) -> Inputs:
+    inputs = prepare(data, settings, model.predictors)
+    features, market = inputs.features, inputs.market
+    if (features.names, features.market_names) != (tuple(model.features), tuple(model.market_features)):
+        raise UserError(
+            f"This model takes the features {', '.join([*model.features, *model.market_features])}, "
+            f"but these settings give {', '.join(features.names + features.market_names)}."
+        )
+    if not 0.5 < market.periods_per_year / model.periods_per_year < 2:
+        raise UserError(
+            f"This model was trained on {model.periods_per_year:g} bars a year, and the data has "
+            f"{market.periods_per_year:g}. Use bars of the same size, or --resample."
+        )
+    if any(is_flat(learner.params) for learner in model.learners) and market.symbols != tuple(model.symbols):
+        raise UserError(f"This model's flat network fits only the symbols {', '.join(model.symbols)}.")
+    if (settings.turbulence_quantile or None) != model.settings["turbulence_quantile"]:
+        raise UserError("The turbulence threshold is set in training, so it cannot be changed for a model.")
+    return inputs
+
+
+def is_flat(params: dict[str, Any]) -> bool:
+    """Whether an agent's network fits only one layout of assets."""
+    return params.get("network") == "flat"
+
+
+def leg(model: Model, inputs: Inputs, bars: Run, gated: bool = True, seed: int | None = None) -> Leg:
+    return Leg(
+        model.strategy(gated, seed), replace(inputs.rules, turbulence_limit=model.turbulence_limit), bars
+    )

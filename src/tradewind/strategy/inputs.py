@@ -1,0 +1,94 @@
+"""From a user's data and settings to all that a strategy meets. Training, backtests and live trading share it."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from tradewind.archive import Archive
+from tradewind.data.load import Data, load
+from tradewind.data.market import Market
+from tradewind.errors import UserError
+from tradewind.features import leaks
+from tradewind.features.compute import compute, enrich
+from tradewind.features.table import Features
+from tradewind.settings.study import MarketSettings
+from tradewind.sim.rules import Rules, make_rules
+from tradewind.sim.tape import Schedule, Tape, make_tape
+from tradewind.strategy.baselines import baseline, is_baseline
+from tradewind.strategy.own import own_schedule
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    market: Market
+    settings: Any
+    """`MarketSettings`, or a command's settings that extend it."""
+    predictors: Archive | None = None
+    """The fitted forecasters and classifiers behind `predicted`, as a model file keeps them."""
+    predicted: tuple[str, ...] = ()
+    """Columns of `market` that they added, and that agents see."""
+    _anchors: dict[int, Schedule] = field(default_factory=dict, init=False, repr=False)
+
+    @cached_property
+    def features(self) -> Features:
+        names = tuple(dict.fromkeys(self.settings.features + self.predicted))
+        return compute(self.market, self.settings.model_copy(update={"features": names}))
+
+    @cached_property
+    def rules(self) -> Rules:
+        """Without the turbulence threshold, which comes from a training window."""
+        return make_rules(self.settings, self.market.symbols, self.market.periods_per_year)
+
+    @property
+    def anchor(self) -> Any:
+        """A baseline's name, or the user's own weights."""
+        default = "cash" if self.settings.neutral else "equal_weight"
+        return default if self.settings.anchor is None else self.settings.anchor
+
+    @property
+    def anchor_name(self) -> str:
+        return self.anchor if is_baseline(self.anchor) else "anchor"
+
+    def schedule(self, strategy: Any, start: int = 0) -> Schedule:
+        """A baseline's name or the user's own weights, beginning at bar `start`."""
+        if is_baseline(strategy) or (isinstance(strategy, str) and not Path(strategy).suffix):
+            return baseline(strategy, self.market, self.settings, self.settings.rebalance, start)
+        return own_schedule(strategy, self.market, self.settings, start)
+
+    def check_signal(self, strategy: Any, stop: int) -> None:
+        """Refuse `signal:COLUMN` if, on the bars before `stop`, the column is plainly the future return."""
+        if is_baseline(strategy) and (name := strategy.partition(":")[2]):
+            leaks.check_columns(self.market, {f"Column {name}": self.market.column(name)}, stop)
+
+    def tape(self, start: int = 0, *, features: bool = True) -> Tape:
+        """The bars, with the anchor as it is when begun at bar `start`, and unscaled features."""
+        if start not in self._anchors:
+            self._anchors[start] = self.schedule(self.anchor, start)
+        tape = self.bars.following(self._anchors[start])
+        if not features:
+            return tape
+        return tape._replace(
+            frames=tape.frames._replace(features=self.features.values, market=self.features.market)
+        )
+
+    @cached_property
+    def bars(self) -> Tape:
+        """The tape with no anchor or features yet."""
+        return make_tape(self.market, self.settings, None)  # type: ignore[arg-type]
+
+
+def prepare(data: Data, settings: MarketSettings, predictors: Archive | None = None) -> Inputs:
+    """Read `data` up to the `end` setting, if there is one. A saved model passes its `predictors`."""
+    market = load(data, settings)
+    if (end := getattr(settings, "end", None)) is not None:
+        if not (stop := market.locate(end, "end")):
+            raise UserError(f"The end, {end}, is before the data's first bar, {market.times[0]}.")
+        market = market.take(slice(stop))
+    market = enrich(market, settings)
+    if not settings.predicts:
+        return Inputs(market, settings)
+    from tradewind.strategy.predictions import attach
+
+    market, predictors, predicted = attach(market, settings, predictors)
+    return Inputs(market, settings, predictors, predicted)

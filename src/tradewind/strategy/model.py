@@ -1,0 +1,143 @@
+"""A trained model, and its file."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+
+from tradewind import archive
+from tradewind.agents import registry, weights
+from tradewind.agents.protocol import Spec
+from tradewind.archive import Archive
+from tradewind.features.table import Scaler
+from tradewind.settings.study import ModelSettings
+from tradewind.strategy.course import make_task
+from tradewind.strategy.kinds import Committee, Tilt
+
+KIND = "trading model"
+
+
+@dataclass(frozen=True, eq=False)
+class Learner:
+    """What one agent learned: for each seed, a policy trained without each block."""
+
+    agent: str
+    params: dict[str, Any]
+    """All of them, so that a later change of defaults cannot change this model."""
+    seeds: int
+    blocks: int
+    policies: Any = field(repr=False)
+    """Stacked; the policy of seed s without block b is at s × blocks + b."""
+    gate: float = 1.0
+    score: float = 0.0
+    """The held-out score behind the gate."""
+    held_out_gain: float = 0.0
+    """Annual held-out Sharpe ratio, less the anchor's."""
+    held_out_sharpe: float = 0.0
+    recent_sharpe: float = 0.0
+    """The same over only the latest `validation` span."""
+    share: float = 1.0
+    """Of an ensemble."""
+    curves: dict[str, list[float]] = field(default_factory=dict, repr=False)
+    """`reward`, `loss` and `validation` (held-out gain), each at equal steps through training."""
+
+    def committee(self, gated: bool = True, seed: int | None = None, block: int | None = None) -> Committee:
+        members = np.arange(self.seeds * self.blocks, dtype=np.int32).reshape(self.seeds, self.blocks)
+        chosen = members[
+            slice(None) if seed is None else seed, slice(None) if block is None else block
+        ].ravel()
+        gate, share = np.float64(self.gate if gated else 1), np.float64(self.share)
+        return Committee(self.policies, np.resize(chosen, members.size), np.int32(len(chosen)), gate, share)
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Everything needed to trade: weights, scalers, features, rules and the gate."""
+
+    learners: tuple[Learner, ...]
+    scalers: tuple[Scaler, Scaler] = field(repr=False)
+    spec: Spec = field(repr=False)
+    settings: dict[str, Any] = field(repr=False)
+    """`ModelSettings` as JSON."""
+    features: Sequence[str] = field(repr=False)
+    market_features: Sequence[str] = field(repr=False)
+    symbols: Sequence[str] = field(repr=False)
+    periods_per_year: float
+    first_time: str
+    last_time: str
+    """The first and last bars that training saw."""
+    turbulence_limit: float | None = field(repr=False)
+    needs: Mapping[str, str] = field(repr=False)
+    """The user's functions, tables and anchor, which must be given again, each with its fingerprint."""
+    data_digest: str = field(repr=False)
+    warnings: Sequence[str] = ()
+    predictors: Archive | None = field(default=None, repr=False)
+
+    @property
+    def gate(self) -> float:
+        return sum(learner.gate * learner.share for learner in self.learners)
+
+    def strategy(self, gated: bool = True, seed: int | None = None, block: int | None = None) -> Tilt:
+        """The whole model, or only the policies of one seed (counted from 0) or of one held-out block."""
+        task = make_task(ModelSettings.model_construct(**self.settings))
+        return Tilt(
+            tuple(learner.committee(gated, seed, block) for learner in self.learners), self.scalers, task
+        )
+
+    def only(self, agent: str) -> "Model":
+        """One agent of an ensemble, alone."""
+        return replace(
+            self, learners=tuple(replace(one, share=1.0) for one in self.learners if one.agent == agent)
+        )
+
+    def bars_seen(self, times: pd.DatetimeIndex) -> int:
+        """How many of `times` are no later than the last bar of training."""
+        last = pd.Timestamp(self.last_time)
+        last = last.tz_localize(times.tz) if last.tz is None or times.tz is None else last
+        return int(times.searchsorted(last, side="right"))
+
+    def save(self, path: str | Path) -> None:
+        header = _fields(self, "scalers", "predictors") | {"spec": _fields(self.spec)}
+        header["learners"] = [_fields(learner, "policies") for learner in self.learners]
+        arrays = weights.flatten(self.scalers, "scalers")
+        arrays |= weights.flatten([learner.policies for learner in self.learners], "policies")
+        if self.predictors is not None:
+            header["predictors"] = self.predictors.header
+            arrays |= {f"predictors.{name}": values for name, values in self.predictors.arrays.items()}
+        archive.save(path, KIND, header, arrays)
+
+    @classmethod
+    def load(cls, path: str | Path) -> "Model":
+        header, arrays = archive.load(path, KIND)
+        spec = Spec(**{name: _tuples(value) for name, value in header["spec"].items()})
+        learners = []
+        for index, saved in enumerate(header["learners"]):
+            template = policy_template(saved["agent"], saved["params"], spec)
+            learners.append(Learner(**saved, policies=weights.restore(template, arrays, f"policies.{index}")))
+        scalers = weights.restore((Scaler(np.zeros(0), np.zeros(0)),) * 2, arrays, "scalers")
+        if "predictors" in header:
+            prefix = "predictors."
+            own = {
+                name.removeprefix(prefix): values
+                for name, values in arrays.items()
+                if name.startswith(prefix)
+            }
+            header["predictors"] = Archive(header["predictors"], own)
+        return cls(**header | {"learners": tuple(learners), "scalers": scalers, "spec": spec})
+
+
+def policy_template(agent: str, params: Mapping[str, Any], spec: Spec) -> Any:
+    """The structure of the agent's policy, with no weights."""
+    return jax.eval_shape(lambda: registry.make(agent, params).policy(spec, jax.random.key(0)))
+
+
+def _fields(record: Any, *without: str) -> dict[str, Any]:
+    return {item.name: getattr(record, item.name) for item in fields(record) if item.name not in without}
+
+
+def _tuples(value: Any) -> Any:
+    return tuple(map(_tuples, value)) if isinstance(value, list) else value

@@ -1,0 +1,125 @@
+"""A user's own strategy, as a table of weights or a Python function, turned into a schedule."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from tradewind.data import tables
+from tradewind.data.market import Market
+from tradewind.errors import UserError, unknown
+from tradewind.settings.trading import TradingSettings
+from tradewind.sim.tape import Schedule
+from tradewind.strategy.baselines import schedule
+
+Policy = Callable[[pd.DataFrame], Mapping[str, float] | pd.Series | None]
+"""Given total-return closes up to now, [time, symbol]: target weights by symbol, or None to hold."""
+
+Weights = str | Path | pd.DataFrame | Policy
+
+_ROUNDING = 5e-3  # weights typed to a few decimals may add up to a little over the limit
+
+
+def own_schedule(weights: Weights, market: Market, settings: TradingSettings, start: int = 0) -> Schedule:
+    """Each decision gives the whole book: a symbol that it leaves out is sold.
+
+    A start between two decisions takes up the earlier one, as it has drifted.
+    """
+    bars, targets = (
+        _from_policy(weights, market, start) if callable(weights) else _from_table(weights, market)
+    )
+    gross = np.abs(targets).sum(axis=1)
+    if not settings.shorts and (targets < 0).any():
+        row, asset = np.argwhere(targets < 0)[0]
+        raise UserError(
+            f"The weight of {market.symbols[asset]} at {market.times[bars[row]]} is negative. Pass --short to allow it."
+        )
+    if (gross > settings.leverage + _ROUNDING).any():
+        raise UserError(
+            f"The weights at {market.times[bars[gross.argmax()]]} add up to {gross.max():.4g}, over the limit of "
+            f"{settings.leverage:g}. Give fractions of equity (0.25 for 25%), or raise --leverage."
+        )
+    if len(bars) and bars[0] < start:
+        held = schedule(market, bars, targets).weights[start]
+        bars, targets = np.append(start, bars[bars > start]), np.vstack([held, targets[bars > start]])
+    return schedule(market, bars, targets)
+
+
+def _from_policy(policy: Policy, market: Market, start: int) -> tuple[np.ndarray, np.ndarray]:
+    closes = pd.DataFrame(market.total_return_index, market.times, list(market.symbols), copy=True)
+    decisions = {}
+    for bar in range(start, len(market)):
+        if (answer := policy(closes.iloc[: bar + 1])) is not None:
+            answer = pd.Series(answer, dtype=float)
+            decisions[bar] = np.zeros(len(market.symbols))
+            decisions[bar][_assets(answer.index, market)] = answer.fillna(0)
+    targets = np.reshape(list(decisions.values()), (len(decisions), len(market.symbols)))
+    return np.array(list(decisions), int), targets
+
+
+def _from_table(source: str | Path | pd.DataFrame, market: Market) -> tuple[np.ndarray, np.ndarray]:
+    table = tables.read_table(source)
+    time = tables.need_column(table, "time")
+    bars = _bars(table, time, market)
+    if tables.find_column(table, "symbol") is None and tables.find_column(table, "weight") is None:
+        names = [name for name in table.columns if name != time]  # wide: a column for each symbol
+        rows = np.zeros((len(table), len(market.symbols)))
+        columns = [tables.parse_numbers(table, name) for name in names]
+        rows[:, _assets(pd.Index(names), market)] = np.nan_to_num(np.stack(columns, axis=1))
+        _refuse_repeats(table, time, bars, rows)
+        bars, first = np.unique(bars, return_index=True)
+        targets = rows[first]
+    else:
+        symbols = tables.parse_symbols(table, tables.need_column(table, "symbol"))
+        codes, distinct = pd.factorize(symbols)
+        assets = _assets(pd.Index(distinct), market)[codes]
+        values = tables.parse_numbers(table, tables.need_column(table, "weight"), blanks=False)
+        _refuse_repeats(table, time, bars * len(market.symbols) + assets, values)
+        rows, bars = pd.factorize(bars, sort=True)
+        targets = np.zeros((len(bars), len(market.symbols)))
+        targets[rows, assets] = values
+    inside = (bars >= 0) & (bars < len(market))
+    if not inside.any():
+        raise UserError(
+            f"No time in the weights lies within the data, {market.times[0]} to {market.times[-1]}."
+        )
+    return bars[inside], targets[inside]
+
+
+def _assets(symbols: pd.Index, market: Market) -> np.ndarray:
+    assets = pd.Index(market.symbols).get_indexer(symbols)
+    if (assets < 0).any():
+        raise unknown("symbol in the weights:", str(symbols[assets.argmin()]), market.symbols)
+    return assets
+
+
+def _bars(table: pd.DataFrame, column: str, market: Market) -> np.ndarray:
+    """The bar of each row. Rows outside the data get distinct numbers outside its range."""
+    codes, times = pd.factorize(tables.parse_times(table, column))
+    if (times.tz is None) != (market.times.tz is None):
+        if times.tz is not None and market.times.is_normalized:
+            times = (
+                times.tz_localize(None) + pd.Timedelta(hours=10)
+            ).normalize()  # midnight in any market's zone
+        else:
+            times = times.tz_localize(market.times.tz)
+    bars = market.times.get_indexer(times)
+    outside = (times < market.times[0]) | (times > market.times[-1])
+    if (missing := (bars < 0) & ~outside).any():
+        problem = (
+            "has no bar in the data. Each time must be that of the bar at whose close the decision is made"
+        )
+        raise tables.cell_error(table, column, int(missing[codes].argmax()), problem)
+    return np.where(outside, len(market) + np.arange(len(times)), bars)[codes]
+
+
+def _refuse_repeats(table: pd.DataFrame, column: str, keys: np.ndarray, values: np.ndarray) -> None:
+    if (np.diff(keys) > 0).all():
+        return
+    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    differs = (values != values[first][inverse]).reshape(len(keys), -1).any(axis=1)
+    if differs.any():
+        raise tables.cell_error(
+            table, column, int(differs.argmax()), "repeats an earlier row with another weight"
+        )

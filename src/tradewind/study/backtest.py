@@ -1,0 +1,115 @@
+"""Test one model, baseline or set of weights beside the anchor."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from tradewind.data.load import Data
+from tradewind.errors import UserError, unknown
+from tradewind.evaluate.contest import Contest, Walk, scheduled, walk_records
+from tradewind.evaluate.record import Entry, Record
+from tradewind.report.results import FILES, Results
+from tradewind.settings.study import BacktestSettings
+from tradewind.sim.rules import Rules, check_names
+from tradewind.splits import Run
+from tradewind.strategy import deploy
+from tradewind.strategy.baselines import STANDARD, is_baseline
+from tradewind.strategy.course import turbulence_limit
+from tradewind.strategy.inputs import Inputs, prepare
+from tradewind.strategy.kinds import Follow, Strategy
+from tradewind.strategy.model import Model
+from tradewind.strategy.own import Weights
+from tradewind.strategy.replay import Leg
+from tradewind.study import folder
+from tradewind.study.api import Place
+from tradewind.study.conclude import conclude
+
+
+def backtest(
+    data: Data,
+    *,
+    model: Model | str | Path | None = None,
+    baseline: str | None = None,
+    weights: Weights | None = None,
+    strategy: Strategy | None = None,
+    config: Place = None,
+    out: Place = None,
+    overwrite: bool = False,
+    **settings: Any,
+) -> Results:
+    """Backtest exactly one of a `model`, a `baseline`, your own `weights` or a `strategy` object.
+
+    `weights` is a table of `time,symbol,weight`, or a function from the closes so far to weights. A model
+    keeps the settings that it was trained with, unless you override them.
+    """
+    if sum(each is not None for each in (model, baseline, weights, strategy)) != 1:
+        raise UserError("Give exactly one of --model, --baseline and --weights.")
+    if baseline is not None and not is_baseline(baseline):
+        raise unknown("baseline", baseline, [*STANDARD, "cash", "signal:COLUMN"])
+    with folder.claim(out, FILES, overwrite):
+        if model is not None:
+            contest = _of_model(deploy.open_model(model), data, config, settings)
+        else:
+            inputs = prepare(data, BacktestSettings.resolve(config, **settings))
+            check_names(inputs.settings, inputs.market.symbols)
+            contest = _of_fixed(
+                inputs, baseline, Path(weights) if isinstance(weights, str) else weights, strategy
+            )
+        results = conclude(contest, data)
+        if out is not None:
+            folder.clear(Path(out), FILES)
+            results.save(Path(out))
+    return results
+
+
+def _decisions(inputs: Inputs, default: int = 0) -> Run:
+    market, start = inputs.market, inputs.settings.start
+    bars = Run(market.locate(start, "start") if start else default, len(market) - 1)
+    if not bars.bars:
+        raise UserError(
+            f"A backtest needs at least two bars from its start, and the data ends at {market.times[-1]}."
+        )
+    return bars
+
+
+def _with_anchor(records: dict[str, Record], inputs: Inputs, rules: Rules, bars: Run) -> dict[str, Record]:
+    if inputs.anchor_name in records:
+        return records
+    return records | {
+        inputs.anchor_name: Record.of(scheduled(inputs.anchor, inputs, [(rules, bars)]), inputs, True)
+    }
+
+
+def _of_model(model: Model, data: Data, config: Place, given: dict[str, Any]) -> Contest:
+    settings = deploy.settings_for(model, BacktestSettings, config, **given)
+    inputs = deploy.inputs_for(model, data, settings)
+    seen = model.bars_seen(inputs.market.times)
+    bars = _decisions(inputs, seen if len(inputs.market) - seen > 1 else 0)
+    warnings: tuple[str, ...] = ()
+    if bars.start < seen:
+        warnings = (
+            f"In sample: the model was trained on bars up to {model.last_time}, and those cannot show an edge.",
+        )
+    walks = {"model": Walk((model,), (bars,), model)}
+    records, seeds = walk_records(walks, inputs)
+    records = _with_anchor(records, inputs, records["model"].entry.legs[0].rules, bars)
+    return Contest(inputs, records, ("model",), walks, seeds, seen_bars=seen, warnings=warnings)
+
+
+def _of_fixed(
+    inputs: Inputs, baseline: str | None, weights: Weights | None, strategy: Strategy | None
+) -> Contest:
+    bars, name = _decisions(inputs), baseline or ("weights" if strategy is None else "policy")
+    tape = None
+    if weights is not None:
+        tape = inputs.bars.following(inputs.schedule(weights, bars.start))
+        if inputs.settings.start is None:  # or the anchor would have a head start
+            bars = _decisions(inputs, int(tape.frames.anchor.trade.argmax()))
+    limit = turbulence_limit(inputs.bars, Run(0, bars.start), inputs.settings.turbulence_quantile)
+    rules = replace(inputs.rules, turbulence_limit=limit)
+    if baseline is not None:
+        inputs.check_signal(baseline, bars.stop)
+        entry = scheduled(baseline, inputs, [(rules, bars)])
+    else:
+        entry = Entry((Leg(strategy or Follow(), rules, bars),), tape or inputs.tape(bars.start))
+    return Contest(inputs, _with_anchor({name: Record.of(entry, inputs, True)}, inputs, rules, bars), (name,))

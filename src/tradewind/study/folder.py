@@ -1,0 +1,96 @@
+"""A study's folder: held by one run at a time, never overwritten unasked, and able to resume."""
+
+import contextlib
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import filelock
+import numpy as np
+
+from tradewind import archive
+from tradewind.errors import UserError
+
+FINISHED = "summary.json"
+"""Written last, so its presence means that the results are whole."""
+_WORK = ".unfinished"
+
+
+class Store:
+    """Finished jobs, saved under a hash of all that decides them. With no folder, it keeps nothing."""
+
+    def __init__(self, folder: Path | None = None) -> None:
+        self.folder = folder
+
+    def get(self, key: str) -> dict[str, np.ndarray] | None:
+        if self.folder is None:
+            return None
+        try:
+            return archive.load(self.folder / f"{key}.job", "job").arrays
+        except UserError:  # absent or damaged: either way, do it again
+            return None
+
+    def put(self, key: str, arrays: dict[str, np.ndarray]) -> None:
+        if self.folder is not None:
+            archive.save(self.folder / f"{key}.job", "job", {}, arrays)
+
+    def count(self) -> int:
+        return 0 if self.folder is None else sum(1 for _ in self.folder.glob("[!.]*.job"))
+
+
+@contextlib.contextmanager
+def work_in(work: Path, owner: Path) -> Iterator[Store]:
+    """Hold the scratch folder `work`. It is removed on success, and otherwise kept if it holds anything."""
+    work.mkdir(parents=True, exist_ok=True)
+    lock, store = filelock.FileLock(work / "lock", blocking=False), Store(work)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise UserError(f"Another run is writing to {owner}. Wait for it, or choose another --out.") from None
+    finished = False
+    try:
+        yield store
+        finished = True
+    finally:
+        if finished or not (store.count() or (work / "writing").exists()):
+            shutil.rmtree(work, ignore_errors=True)
+        lock.release()
+
+
+@contextlib.contextmanager
+def claim(out: str | Path | None, names: Sequence[str], overwrite: bool) -> Iterator[Store]:
+    """Hold the folder `out`, to which the files `names` will go."""
+    if out is None:
+        yield Store()
+        return
+    out = Path(out)
+    if out.exists() and not out.is_dir():
+        raise UserError(f"{out} is a file. Give a folder for the results.")
+    new = not out.exists()
+    try:
+        with work_in(out / _WORK, out) as store:
+            # Files beside a "writing" mark and no summary are our own, from a run that died while saving.
+            ours = (out / _WORK / "writing").exists() and not (out / FINISHED).exists()
+            taken = [name for name in names if (out / name).exists()]
+            if taken and not overwrite and not ours:
+                raise UserError(f"{out} already holds {taken[0]}. Choose another --out, or pass --overwrite.")
+            yield store
+    finally:
+        if new and not any(out.iterdir()):
+            out.rmdir()
+
+
+def clear(out: Path, names: Sequence[str]) -> None:
+    """Make way for new results in a claimed folder, so that old and new files are never mixed."""
+    (out / _WORK / "writing").touch()
+    for name in (FINISHED, *names):
+        (out / name).unlink(missing_ok=True)
+
+
+def unused(base: Path) -> Path:
+    """`base`, or the first of `base-2`, `base-3`… that holds no finished run."""
+    path, number = base, 1
+    while (path / FINISHED).exists():
+        number += 1
+        path = base.with_name(f"{base.name}-{number}")
+    return path

@@ -1,0 +1,39 @@
+"""What a study says while it works. It all goes to standard error."""
+
+import contextlib
+from collections.abc import Iterator
+
+from rich import progress as bars
+from rich.console import Console
+
+
+class Progress:
+    def __init__(self, display: bars.Progress, quiet: bool) -> None:
+        self._display, self._quiet = display, quiet
+        self._task = display.add_task("Training", total=None)
+        self.reused = 0
+
+    def say(self, text: str) -> None:
+        if not self._quiet:
+            self._display.console.print(text, markup=False, highlight=False, soft_wrap=True)
+
+    def expect(self, policies: int, doing: str = "Training") -> None:
+        self._display.reset(self._task, total=policies, description=doing)
+
+    def advance(self, policies: int) -> None:
+        self._display.advance(self._task, policies)
+
+    def reuse(self, policies: int) -> None:
+        self.reused += policies
+        self.advance(policies)
+
+
+@contextlib.contextmanager
+def showing(quiet: bool = False) -> Iterator[Progress]:
+    console = Console(stderr=True)
+    columns = *bars.Progress.get_default_columns()[:2], bars.MofNCompleteColumn(), bars.TimeRemainingColumn()
+    hidden = quiet or not (console.is_terminal or console.is_jupyter)
+    with bars.Progress(
+        *columns, console=console, transient=True, disable=hidden, refresh_per_second=4
+    ) as display:
+        yield Progress(display, quiet)
