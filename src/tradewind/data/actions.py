@@ -95,10 +95,10 @@ def _auto_adjusted(series: _Series, from_yfinance: bool) -> bool:
 
 
 def _rounding(prices: np.ndarray) -> np.ndarray:
-    """The most that rounding to the decimals in use can have moved each price."""
+    """The most that rounding to the decimals in use can have moved each price, even one kept as float32."""
     error = np.zeros_like(prices)
     for decimals in (6, 5, 4, 3, 2):
-        error[np.abs(np.round(prices, decimals) - prices) < 1e-12 * prices] = 0.5 * 10.0**-decimals
+        error[np.abs(np.round(prices, decimals) - prices) < 1e-7 * prices] = 0.5 * 10.0**-decimals
     # One price may end in zeros by chance; several in a row do not.
     return np.minimum.reduce([np.append(error[:1].repeat(lag), error)[: len(error)] for lag in range(8)])
 

@@ -30,7 +30,7 @@ class Grids:
     from_yfinance: bool
     notes: list[str]
 
-    def when(self, bar: int) -> str:
+    def when(self, bar: int | np.integer) -> str:
         return iso_times(self.times[[bar, 0, -1]])[0]
 
     def note(self, found: np.ndarray, what: str) -> None:

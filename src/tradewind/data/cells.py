@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -35,7 +36,7 @@ def is_number(cell: str) -> bool:
 
 
 def _mark_shown(cell: str) -> str | None:
-    """The decimal mark that a cell proves, "." or "," if it holds one and could be read both ways, or None."""
+    """ "point" or "comma" if the cell proves the decimal mark; "." or "," if it can be read both ways."""
     found = _NUMBER.fullmatch(cell) if len(cell) < 40 else None
     digits = found[1].strip() if found else ""
     marks = re.findall(r"[.,]", digits)
@@ -151,7 +152,7 @@ def symbol_codes(table: pd.DataFrame, column: str) -> tuple[np.ndarray, np.ndarr
     """A column of symbols as (codes, names), so that `names[codes]` is the column."""
     codes, distinct = pd.factorize(table[column])
     whole = (int(name) if isinstance(name, float) and name.is_integer() else name for name in distinct)
-    names = np.array([from_text(str(name).strip()) for name in whole] + [""], dtype=object)
+    names = np.array([from_text(normalize("NFKC", str(name)).strip()) for name in whole] + [""], dtype=object)
     if (blank := (names == "")[codes]).any():
         raise cell_error(table, column, int(blank.argmax()), "is blank, but every row needs a symbol.")
     return codes, names[:-1]

@@ -46,7 +46,7 @@ def _or_else(values: np.ndarray | None, default: np.ndarray, close: np.ndarray) 
 
 
 def _mixed_symbols(grids: Grids) -> np.ndarray:
-    """Which symbols have an adjusted close beside raw prices. Their first bars show it most, and never change."""
+    """Which symbols have an adjusted close beside raw prices, judged on first bars, where it shows most."""
     close = grids.fields["close"]
     starts = (close > 0).argmax(axis=0)
     bars = starts + np.arange(_FIRST_BARS)[:, None]
@@ -86,10 +86,23 @@ def _rescale(grids: Grids, mixed: np.ndarray, bad: np.ndarray) -> None:
     fields["open"][:, mixed] = fields["close"][:, mixed]
     if "dividend" in fields and "adj_close" not in fields:
         fields["dividend"][:, mixed] = 0.0
+    names = listed(np.array(grids.symbols)[mixed].tolist())
     grids.notes.append(
-        f"The close is adjusted but the open, high and low are not ({listed(np.array(grids.symbols)[mixed].tolist())}). "
+        f"The close is adjusted but the open, high and low are not ({names}). "
         "Highs and lows are scaled to the close, and orders fill at the next close."
     )
+
+
+def refuse_misspelt_symbols(grids: Grids) -> None:
+    """AAPL and aapl are one symbol typed two ways, unless both have a bar at one time."""
+    seen: dict[str, int] = {}
+    close = grids.fields["close"]
+    for asset, symbol in enumerate(grids.symbols):
+        other = seen.setdefault(symbol.casefold().rstrip("."), asset)
+        if other != asset and np.isnan(close[:, asset] + close[:, other]).all():
+            raise UserError(
+                f"The symbols {grids.symbols[other]} and {symbol} look like one. Spell it one way."
+            )
 
 
 def report_gaps(grids: Grids, periods: float) -> None:

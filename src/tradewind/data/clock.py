@@ -24,7 +24,7 @@ def spacing(times: np.ndarray) -> np.timedelta64:
 
 
 def is_intraday(stamps: Stamps, assets: np.ndarray) -> bool | None:
-    """Judged on one symbol, since daily bars of two exchanges lie hours apart. None if one stamp cannot tell."""
+    """Judged on one symbol, since daily bars of two exchanges lie hours apart. None for a lone stamp."""
     seen = np.zeros(len(stamps.wall), bool)
     seen[stamps.codes[assets == np.bincount(assets).argmax()]] = True
     times = np.sort(stamps.wall[seen])
@@ -35,15 +35,16 @@ def is_intraday(stamps: Stamps, assets: np.ndarray) -> bool | None:
 def trading_dates(stamps: Stamps, zone: str | None) -> np.ndarray:
     """The local date of each daily bar."""
     wall = stamps.wall
-    if zone:
+    if zone and not np.isnat(stamps.utc).any():
         wall = pd.DatetimeIndex(stamps.utc, tz="UTC").tz_convert(zone).tz_localize(None).to_numpy()
     dates = wall.astype("datetime64[D]")
-    hours, late = wall - dates, wall - dates >= 11 * HOUR
+    hours, utc_hours = wall - dates, stamps.utc - stamps.utc.astype("datetime64[D]")
+    late = (hours >= 11 * HOUR) | ((utc_hours >= 11 * HOUR) & (hours > 0 * HOUR))
     # Midnight in Madrid is the evening before in UTC, and a currency's Monday opens on Sunday in New York.
     # Stamps at such an hour fall on Sundays but never on Fridays.
     weekdays = _weekdays(dates)
     early = np.setdiff1d(hours[late & (weekdays == 6)], hours[late & (weekdays == 4)])
-    midnight = (stamps.utc == stamps.utc.astype("datetime64[D]")).all()
+    midnight = (utc_hours == 0 * HOUR).all()
     return (dates + (np.isin(hours, early) | (late & midnight))).astype("datetime64[us]")
 
 
@@ -56,7 +57,7 @@ def _instants(times: pd.DatetimeIndex) -> np.ndarray:
 
 
 def session_dates(times: pd.DatetimeIndex, zone: str | None = None) -> np.ndarray:
-    """Each bar's trading day: its date in `zone`, or else a UTC date moved so as not to cut a session in two."""
+    """Each bar's trading day: its date in `zone`, or else a UTC date, moved to keep sessions whole."""
     if times.tz is None or zone:
         return _instants(times.tz_convert(zone) if times.tz else times).astype("datetime64[D]")
     hours = np.flatnonzero(np.bincount(times.hour))
@@ -160,6 +161,8 @@ def _buckets(times: pd.DatetimeIndex, size: str, zone: str | None) -> tuple[pd.D
     )
     if length < spacing(_instants(times)):
         raise UserError(f"Cannot resample {bar_size(times)} bars to {size}: bars can only be made coarser.")
+    if length > DAY and length % DAY:
+        raise UserError(f"Cannot resample to {size}: a bar longer than a day must be whole days.")
     if length < DAY:
         local = _instants(times.tz_convert(zone) if times.tz and zone else times)
         floors = _instants(times) - (local - local.astype("datetime64[D]")) % length

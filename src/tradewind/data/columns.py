@@ -8,14 +8,16 @@ import pandas as pd
 
 from tradewind.data.cells import first_cells, holds_numbers, parse_numbers
 from tradewind.data.dates import looks_dated
+from tradewind.data.headers import LEVELS, UNNAMED
 from tradewind.data.names import find_columns, no_column, plain, role_of, source_of
-from tradewind.data.tables import LEVELS
 from tradewind.errors import UserError
 
 PRICES = ("open", "high", "low", "close")
 _FIELDS = (*PRICES, *(f"adj_{role}" for role in PRICES), "adj_factor", "volume", "dividend", "split")
 _LETTERS = {"open": "o", "high": "h", "low": "l", "close": "c", "volume": "v"}
 _HOUR = re.compile(r"\d\d?:\d\d.*|([0-2]?\d[0-5]\d([0-5]\d)?|0)")
+_COUNT = re.compile(r"-?\d+(\.\d*)?")
+_SERIAL = re.compile(r"[2-5]\d{4}(\.\d*)?")  # A spreadsheet's count of days
 _NOT_SYMBOLS = ("bid", "ask", "mid", "prev", "previous", "pre", "time", "ma")
 
 Group = tuple[dict[str, str], list[str]]
@@ -25,16 +27,25 @@ Group = tuple[dict[str, str], list[str]]
 def time_columns(table: pd.DataFrame, chosen: dict[str, str]) -> tuple[str, str | None]:
     """The column of dates or times, and the one beside it that holds the time of day, if any."""
     named = find_columns(table, "time")
-    hours = [name for name in named if _all(table[name], _HOUR.fullmatch)] + [chosen.get("hour")]
-    named = [name for name in named if name not in hours]
-    dated = (name for name in (*named, *table.columns) if _most(table[name], looks_dated))
-    day = chosen.get("time") or next(dated, None) or next(iter(named), None)
-    if day is None:
+    day = chosen.get("time") or _date_column(table, named)
+    hours = [name for name in named if name != day and _all(table[name], _HOUR.fullmatch)]
+    stamps = (cell.replace("00:00:00", "") for cell in first_cells(table[day]))
+    has_hours = any(re.search(r"\d:\d\d|^\d{9}", stamp) for stamp in stamps)
+    return day, None if has_hours else next(iter(hours), chosen.get("hour"))
+
+
+def _date_column(table: pd.DataFrame, named: list[str]) -> str:
+    """A volume can look like an epoch, so numbers are times only under a fitting name or as the index."""
+    first = [name for name in table.columns[:1] if UNNAMED.fullmatch(name) or plain(name) in ("index", "1")]
+    for name in (*named, *first, *table.columns):
+        if _most(table[name], looks_dated) and (
+            name in (*named, *first) or not _most(table[name], _COUNT.fullmatch)
+        ):
+            return name
+    serials = [name for name in (*named, *first) if _all(table[name], _SERIAL.fullmatch)]
+    if not serials and not named:
         raise no_column(table, "date or time", "Name it with --columns time=COLUMN.")
-    has_hours = any(
-        re.search(r"\d:\d\d|^\d{9}", cell.replace("00:00:00", "")) for cell in first_cells(table[day])
-    )
-    return day, None if has_hours or day in hours else hours[0]
+    return (serials or named)[0]
 
 
 def bar_columns(table: pd.DataFrame, chosen: dict[str, str]) -> dict[str, str]:
@@ -44,14 +55,18 @@ def bar_columns(table: pd.DataFrame, chosen: dict[str, str]) -> dict[str, str]:
     found = {role: find_columns(header, role) for role in ("symbol", *_FIELDS)}
     if {"o", "h", "l", "c"} <= set(free) and len(free) < 16:
         found |= {role: [letter] for role, letter in _LETTERS.items() if letter in free}
-    # "Volume BTC" comes before "Volume USDT". MetaTrader leaves the volume that it lacks at zero.
-    found["volume"] += [name for name in free if re.fullmatch(r"(?i:volume)[ _][A-Z]{3,}", name)]
+    # "Volume BTC" counts units, and "Volume USDT" money. MetaTrader leaves the volume that it lacks at zero.
+    coins = [name for name in free if re.fullmatch(r"(?i:volume)[ _][A-Z]{3,}", name)]
+    found["volume"] += sorted(coins, key=lambda name: "USD" in name or "EUR" in name)
     found["volume"].sort(key=lambda name: set(first_cells(table[name])) <= {"0", "0.0"})
     found["symbol"] = [name for name in found["symbol"] if first_cells(table[name])]
+    for role in ("dividend", "split"):  # A column called "split" may say "train" or "test".
+        found[role] = [name for name in found[role] if not _most(table[name], str.isalpha)]
     closes = [name for name in found["close"] if plain(name) == plain(found["close"][0])]
     if "close" not in chosen and any(not table[name].equals(table[closes[0]]) for name in closes[1:]):
         raise UserError(
-            f"{source_of(table)} has several close columns: {', '.join(closes)}. Choose with --columns close=COLUMN."
+            f"{source_of(table)} has several close columns: {', '.join(closes)}. "
+            "Choose with --columns close=COLUMN."
         )
     roles = {role: names[0] for role, names in found.items() if names}
     return roles | {role: name for role, name in chosen.items() if role not in ("time", "hour")}
@@ -60,9 +75,11 @@ def bar_columns(table: pd.DataFrame, chosen: dict[str, str]) -> dict[str, str]:
 def symbol_columns(table: pd.DataFrame) -> dict[str, Group]:
     """The columns of each symbol in a wide table; none if the table is long and lacks a close."""
     names = [name for name in table.columns if not first_cells(table[name]) or holds_numbers(table[name])]
-    names = [name for name in names if not re.fullmatch(r"1|Unnamed: \d+|index", name)]
+    names = [name for name in names if not UNNAMED.fullmatch(name) and name != "index"]
     pairs = {name: pair for name in names if (pair := _field_and_symbol(name))}
-    if any(role_of(field) in ("close", "adj_close") for field, _ in pairs.values()):
+    if 2 * len(pairs) >= len(names) and any(
+        role_of(field) in ("close", "adj_close") for field, _ in pairs.values()
+    ):
         fields: dict[str, dict[str, str]] = {}
         for name, (field, symbol) in pairs.items():
             fields.setdefault(symbol, {})[field] = name
@@ -97,7 +114,7 @@ def _field_and_symbol(name: str) -> tuple[str, str] | None:
 
 
 def name_by_content(table: pd.DataFrame) -> dict[str, str]:
-    """Roles in a file with no header: a symbol, date and hour, then a close or open, high, low, close, volume."""
+    """Roles in a file with no header: symbol, date and hour, then a close alone or OHLCV."""
     names = [name for name in table.columns if first_cells(table[name])]
     day = next((name for name in names if _most(table[name], looks_dated)), None)
     if day is None:

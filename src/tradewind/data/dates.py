@@ -36,11 +36,12 @@ _STAMP = (
     rf"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<a>\d{{1,4}}|\pL{{3,}})(?P<gap>{_GAP})"
     rf"(?P<b>\d{{1,4}}|\pL{{3,}})(?:st|nd|rd|th|月)?(?:{_GAP}(?P<c>\d{{1,4}})日?)?"
     r"(?:[t ,_]+(?P<hour>\d{1,2})(?:[-:]?(?P<minute>\d\d)(?:[-:]?(?P<second>\d\d(?:\.\d+)?))?)?"
-    r"(?:[ -]?(?P<half>[ap])m)? ?(?P<zone>[-+a-z].*)?)?$"
+    r"(?:[ -]?(?P<half>[ap])m\b)? ?(?P<zone>[-+a-z].*)?)?$"
 )
 _LOOKS_DATED = re.compile(
     r"(\w{3,9},? )?(\d{1,4}[-/.年 ]+(\d\d?|(de )?[^\W\d]{3,}\.?)[-/.月 ]+(de )?(\d\d?|\d{4})\b日?"
-    r"|[^\W\d]{3,}\.?[- ](\d\d?\w{0,2},?[- ])?\d{4}|(19|20)\d\d[-/][01]\d$|(18|19|20)\d\d[01]\d[0-3]\d(\.0$|\b)"
+    r"|[^\W\d]{3,}\.?[- ](\d\d?\w{0,2},?[- ])?\d{4}|(19|20)\d\d[-/][01]\d$"
+    r"|(18|19|20)\d\d[01]\d[0-3]\d(\.0$|\b)"
     r"|\d{4}[-/.年]\d\d?[-/.月]\d|-?\d{9,19}(\.\d+)?$).{0,40}"
 )
 _NAT = np.datetime64("NaT", "us")
@@ -110,7 +111,7 @@ def read_stamps(table: pd.DataFrame, column: str, order: str | None = None, blan
 def localize(
     stamps: Stamps, zone: str, table: pd.DataFrame, column: str, series: np.ndarray | None = None
 ) -> Stamps:
-    """Put zoneless times in `zone`. Where clocks go back, the rows' order in each `series` tells the hours apart."""
+    """Put zoneless times in `zone`. Row order within each `series` tells a repeated hour's two runs apart."""
     codes, wall, utc = stamps
     early, late = (
         pd.DatetimeIndex(wall)

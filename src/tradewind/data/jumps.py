@@ -15,7 +15,7 @@ _LONGEST_PAUSE = 10
 
 
 def settle_jumps(market: Market, grids: Grids, settings: DataSettings) -> str | None:
-    """Write the user's splits into `market.split`. Returns a message if a suspected split is left unsettled."""
+    """Write the user's splits into `market.split`. Returns a message if a suspected one is unsettled."""
     is_real = _declare(market, grids, settings)
     before = np.vstack([market.last_close[:1] * np.nan, market.last_close[:-1]]) / market.split
     with np.errstate(all="ignore"):
@@ -41,11 +41,12 @@ def settle_jumps(market: Market, grids: Grids, settings: DataSettings) -> str | 
     sizes = [f"{ratio:g}" if ratio > 1 else f"1:{1 / ratio:g}" for ratio in ratios[:20]]
     bar, asset = bars[0], assets[0]
     others = f" Jumps like it: {len(bars) - 1:,} more." if len(bars) > 1 else ""
+    splits = ",".join(f"{name}={size}" for name, size in zip(names, sizes, strict=True))
     return (
-        f"{market.symbols[asset]} goes from {market.last_close[bar - 1, asset]:g} to {market.open[bar, asset]:g} "
-        f"on {days[bar]}, which looks like an unmarked split.{others} If so, pass --splits "
-        f"{','.join(map('='.join, zip(names, sizes, strict=True)))} or add a split_ratio column. If the move is "
-        f"real, pass --splits {names[0]}=1. To settle all such jumps, pass --jumps split or --jumps real."
+        f"{market.symbols[asset]} goes from {market.last_close[bar - 1, asset]:g} to "
+        f"{market.open[bar, asset]:g} on {days[bar]}, which looks like an unmarked split.{others} "
+        f"If so, pass --splits {splits} or add a split_ratio column. If the move is real, pass "
+        f"--splits {names[0]}=1. To settle all such jumps, pass --jumps split or --jumps real."
     )
 
 

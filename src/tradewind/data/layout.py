@@ -9,8 +9,8 @@ import pandas as pd
 from tradewind.data.cells import first_cells, holds_numbers, parse_numbers, symbol_codes
 from tradewind.data.columns import PRICES, bar_columns, name_by_content, symbol_columns, time_columns
 from tradewind.data.dates import Stamps, localize, read_stamps
+from tradewind.data.headers import LEVELS, UNNAMED
 from tradewind.data.names import cell_error, no_column, source_of
-from tradewind.data.tables import UNNAMED
 from tradewind.errors import UserError, unknown
 from tradewind.settings.data import DataSettings
 
@@ -66,6 +66,11 @@ def to_rows(table: pd.DataFrame, symbol: str, settings: DataSettings) -> Rows:
         roles, groups = {}, symbol_columns(rest)
         if not groups:
             raise no_column(table, "close price", "Name it with --columns close=COLUMN.")
+        used = {name for columns, others in groups.values() for name in (*columns.values(), *others)}
+        if unused := [name for name in rest.columns if name not in used and name != table.columns[0]]:
+            notes.append(
+                f"{source}: columns left out, as they hold no prices or no name: {', '.join(unused)}."
+            )
 
     if "symbol" in roles:
         assets, symbols = symbol_codes(table, roles.pop("symbol"))
@@ -119,10 +124,13 @@ def _stamps(
         clock = table[hour].astype("str")
         if not any(":" in cell for cell in first_cells(clock)):  # 93000, from a sheet that dropped the zero
             clock = clock.str.zfill(6 if clock.str.len().max() > 4 else 4)
-        days = table[day].astype("str").str.removesuffix(" 00:00:00")
+        days = table[day].astype("str").str.removesuffix(" 00:00:00").str.removesuffix(".0")
         table = table[[]].assign(**{day: days + " " + clock})
     stamps = read_stamps(table, day, settings.date_order)
-    return localize(stamps, settings.timezone, table, day, assets) if settings.timezone else stamps
+    is_dates = np.isnat(stamps.utc).all() and pd.DatetimeIndex(stamps.wall).is_normalized
+    if is_dates or not settings.timezone:
+        return stamps
+    return localize(stamps, settings.timezone, table, day, assets)
 
 
 def _fields(table: pd.DataFrame, roles: dict[str, str]) -> dict[str, np.ndarray]:
@@ -156,7 +164,7 @@ def _extras(table: pd.DataFrame, names: list[str], notes: list[str]) -> dict[str
     for name in names:
         if not UNNAMED.fullmatch(name) and holds_numbers(table[name]):
             try:
-                extras[name.partition("|")[0]] = parse_numbers(table, name)
+                extras[name.partition(LEVELS)[0]] = parse_numbers(table, name)
             except UserError as error:
                 notes.append(f"{error} The column is left out.")
     return extras

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,13 +20,13 @@ from tradewind.data.tables import read_table
 from tradewind.errors import UserError
 from tradewind.settings.data import DataSettings
 
-Source = str | Path | pd.DataFrame | pd.Series
-Data = Market | Source | Sequence[Source] | Mapping[str, Source]
+Source: TypeAlias = str | Path | pd.DataFrame | pd.Series
+Data: TypeAlias = Market | Source | Sequence[Source] | Mapping[str, Source]
 """A file, folder or DataFrame of bars, several of them, a dict of one for each symbol, or a market."""
 
 
 def load(data: Data, settings: DataSettings | None = None) -> Market:
-    """Read and check bars. Whatever would give a wrong result raises a `UserError` that says how to mend it."""
+    """Read and check bars. What would give a wrong result raises a `UserError` that names the cure."""
     market, doubt = read_market(data, settings or DataSettings())
     if doubt:
         raise UserError(doubt)
@@ -38,6 +39,7 @@ def read_market(data: Data, settings: DataSettings) -> tuple[Market, str | None]
         return data, None
     notes: list[str] = []
     grids = align(_read(data, settings, notes), settings)
+    checks.refuse_misspelt_symbols(grids)
     checks.complete_bars(grids)
     split, dividend = corporate_actions(grids, settings.dividends)
     market = Market(

@@ -6,6 +6,7 @@ import gzip
 import lzma
 import re
 import zipfile
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from tradewind.errors import UserError
 MAX_BYTES = 4 * 10**9
 """Of text in one file, once unpacked."""
 MAX_WORKBOOK_BYTES = 10**9
+MAX_WORKBOOK_CELLS = 30_000_000
 MAX_ROWS = 100_000_000
 MAX_COLUMNS = 100_000
 
@@ -29,7 +31,7 @@ TYPED = {".parquet": "parquet", ".pq": "parquet", ".feather": "feather", ".arrow
 WORKBOOKS = (".xlsx", ".xlsm")
 SUFFIXES = (*TYPED, *WORKBOOKS, ".csv", ".tsv", ".txt", ".gz", ".bz2", ".xz", ".zst", ".zip")
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252", "cp1250", "cp1251", "gb18030"]
+_ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp1250", "cp1251", "gb18030"]
 _SEPARATORS = "\t;|,"
 _SAMPLE_BYTES = 1 << 20
 
@@ -48,18 +50,23 @@ def read_typed(path: Path) -> pd.DataFrame:
 
 def read_sheets(path: Path) -> dict[str, pd.DataFrame]:
     """Each sheet of a workbook as a grid of text, indexed by row number."""
+    import openpyxl
+
     with zipfile.ZipFile(path) as archive:
         refuse_size(path, sum(item.file_size for item in archive.infolist()), MAX_WORKBOOK_BYTES, "bytes")
-    sheets = pd.read_excel(
-        path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="openpyxl"
-    )
-    return {
-        name: cells.fillna("#ERROR")
-        .map(lambda cell: str(cell).strip())
-        .astype("str")
-        .rename(lambda row: row + 1)
-        for name, cells in sheets.items()
-    }
+    # Not pandas.read_excel: that pads to the furthest stray cell before any limit can be checked.
+    with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
+        return {sheet.title: _sheet_grid(sheet, path) for sheet in book.worksheets}
+
+
+def _sheet_grid(sheet: Any, path: Path) -> pd.DataFrame:
+    sheet.reset_dimensions()  # Some writers state a wrong size.
+    rows, width = {}, 0
+    for number, row in enumerate(sheet.iter_rows(values_only=True), 1):
+        if cells := {k: str(cell).strip() for k, cell in enumerate(row) if cell is not None}:
+            rows[number], width = cells, max(width, len(row))
+            refuse_size(path, len(rows) * width, MAX_WORKBOOK_CELLS, "cells")
+    return pd.DataFrame(list(rows.values()), list(rows), dtype="str").sort_index(axis=1).fillna("")
 
 
 def read_delimited(path: Path) -> pd.DataFrame:
@@ -74,11 +81,10 @@ def read_delimited(path: Path) -> pd.DataFrame:
     sniffer = csv.Sniffer()
     sniffer.preferred = list(_SEPARATORS)  # Decimal commas are as regular as the semicolons between them.
     try:
-        dialect: Any = sniffer.sniff("\n".join(line[:2000] for line in lines[:-31:-1]), _SEPARATORS)
-    except csv.Error:
-        dialect = csv.excel
-    separator = dialect.delimiter
-    if dialect.skipinitialspace:
+        separator = sniffer.sniff("\n".join(lines[:-31:-1]), _SEPARATORS).delimiter
+    except csv.Error:  # One column, or rows of uneven length.
+        separator = ","
+    if f"{separator} x" in sample and 3 * sample.count(f"{separator} ") > sample.count(separator):
         data = data.replace(f'{separator} "'.encode(), f'{separator}"'.encode())
     widths = [line.count(separator) + 1 for line in lines] or [1]
     refuse_size(path, max(widths), MAX_COLUMNS, "columns")
@@ -109,7 +115,9 @@ def _unpack(path: Path) -> bytes:
 def _to_utf8(data: bytes, path: Path) -> bytes:
     end = data.find(b"\n", _SAMPLE_BYTES)
     sample = data if end < 0 else data[: end + end % 2]  # Whole characters, in UTF-16 too.
-    guesses = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=1.0)
+    guesses = charset_normalizer.from_bytes(
+        sample, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False
+    )
     if not guesses:
         raise UserError(f"{path} is not text. Give CSV, TSV, Parquet, Feather or xlsx.")
     # A file of numbers has too few letters to judge by, but only the right encoding spells its column names.
@@ -154,7 +162,8 @@ def _split(data: bytes, separator: str, width: int) -> pd.DataFrame:
     grid = cells.to_pandas()
     grid.index = pd.RangeIndex(1, len(grid) + len(ragged) + 1).difference(pd.Index(list(ragged), int))
     if ragged:
-        extra = pd.DataFrame(list(ragged.values()), list(ragged), dtype="str").rename(columns=str)
+        extra = pd.DataFrame([dict(enumerate(row)) for row in ragged.values()], list(ragged), dtype="str")
+        extra = extra.rename(columns=str)
         grid = pd.concat([grid, extra]).fillna("").sort_index()
     grid.attrs["short"] = [number for number, row in ragged.items() if len(row) < width][-100:]
     return grid

@@ -17,24 +17,33 @@ BAR_SIZE = re.compile(r"(?P<count>[1-9]\d{0,3})(?P<unit>s|min|h|d|w|mo)")
 
 
 class DataSettings(Settings):
-    symbols: Names = Field((), description="Read only these symbols.")
-    columns: Names = Field((), description="Say which column is which, like close=Last,time=Day.")
-    sheet: str | None = Field(None, description="The sheet to read, if a workbook has several tables.")
-    date_order: DateOrder | None = Field(None, description="How to read a date like 03/04/2020.")
-    decimal: Decimal | None = Field(None, description="The decimal mark, if 1,234 could be either number.")
-    timezone: str | None = Field(None, description="The zone of the data's clock, like America/New_York.")
-    resample: str | None = Field(None, description="Merge into coarser bars: 15min, 4h, 1d, 1w or 1mo.")
+    symbols: Names = Field(default=(), description="Read only these symbols.")
+    columns: Names = Field(default=(), description="Say which column is which, like close=Last,time=Day.")
+    sheet: str | None = Field(
+        default=None, description="The sheet to read, if a workbook has several tables."
+    )
+    date_order: DateOrder | None = Field(default=None, description="How to read a date like 03/04/2020.")
+    decimal: Decimal | None = Field(
+        default=None, description="The decimal mark, if 1,234 could be either number."
+    )
+    timezone: str | None = Field(
+        default=None, description="The zone of the data's clock, like America/New_York."
+    )
+    resample: str | None = Field(
+        default=None, description="Merge into coarser bars: 15min, 4h, 1d, 1w or 1mo."
+    )
     periods_per_year: float | None = Field(
-        None, gt=0, description="Bars in a year; by default from the data."
+        default=None, gt=0, description="Bars in a year; by default from the data."
     )
     splits: Names = Field(
-        (), description="Splits that the data leaves unmarked, like AAPL@2020-08-31=4; =1 marks a real move."
+        default=(),
+        description="Splits that the data leaves unmarked, like AAPL@2020-08-31=4; =1 marks a real move.",
     )
     jumps: Literal["stop", "split", "real"] = Field(
-        "stop", description="What to make of any other jump that looks like an unmarked split."
+        default="stop", description="What to make of any other jump that looks like an unmarked split."
     )
     dividends: Literal["auto", "cash", "included"] = Field(
-        "auto", description="Whether a dividend column is paid as cash, or is already in the prices."
+        default="auto", description="Whether a dividend column is paid as cash, or is already in the prices."
     )
 
     @field_validator("columns")

@@ -1,0 +1,162 @@
+"""Where the table lies in a grid of text: below its title and header, and above its footer."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from tradewind.data.cells import is_number
+from tradewind.data.dates import looks_dated
+from tradewind.data.names import role_of
+from tradewind.errors import UserError
+from tradewind.files import from_text
+
+UNNAMED = re.compile(r"Unnamed: \d+")
+"""A column with a blank name, as pandas calls it. With no header at all, columns are 1, 2 and so on."""
+LEVELS = "|"
+"""Joins the two levels of a header: `Close|AAPL`."""
+
+_HEAD_ROWS = 60
+_TOTAL = re.compile(r"(Grand )?[Tt]otals?:?|Sum|Summe|Gesamt|Итого|Razem|合计|```")
+
+Row = Sequence[str]
+
+
+def has_header(grid: pd.DataFrame) -> bool:
+    return _header_row(_head(grid)) is not None
+
+
+def find_table(grid: pd.DataFrame, path: Path) -> pd.DataFrame:
+    short = grid.attrs.get("short", [])
+    grid = _without(grid, [""] * grid.shape[1])
+    if grid.empty:
+        raise UserError(f"{path} is empty.")
+    rows = _head(grid)
+    at = _header_row(rows)
+    headless = False
+    if at is None:  # No name is known: the table starts at the first row as full as most.
+        usual = np.median([_filled(row) for row in rows])
+        at = next(k for k, row in enumerate(rows) if _filled(row) >= usual)
+        headless = bool(rows[at][0]) and any(map(_is_value, rows[at]))
+    if headless:
+        start = next(k for k, row in enumerate(rows) if _kinds(row) == _kinds(rows[at]))
+        names: Row = [str(k + 1) for k in range(grid.shape[1])]
+        body = grid.iloc[start:]
+    else:
+        names, start = _header(rows, at)
+        body = _without(grid.iloc[start:], rows[at])  # Joined files repeat their header.
+
+    notes = []
+    while len(body) > 1 and _is_footer(body.iloc[-1].tolist()):
+        notes.append(f"{path}: left out row {body.index[-1]}, a footer or total.")
+        body = body.iloc[:-1]
+    used = [k for k, name in enumerate(names) if name or (body.iloc[:, k] != "").any()]
+    if not names[used[-1]]:
+        filled, is_short = body.iloc[:, used[-1]] != "", grid.index[at] in short
+        if filled.all() and is_short and looks_dated(rows[start][0]) and "time" not in map(role_of, names):
+            names = ["", *names[:-1]]  # R writes no name above its row labels.
+        elif is_short or not filled.all():
+            raise UserError(f"{path}, row {filled.idxmax()} has more cells than the header names.")
+    table = body.iloc[:, used].set_axis(distinct([names[k] for k in used]), axis=1)
+    table.attrs = {"notes": notes, "short": short, "headless": headless}
+    return table
+
+
+def _head(grid: pd.DataFrame) -> list[Row]:
+    return grid.iloc[:_HEAD_ROWS].to_numpy(dtype=object).tolist()
+
+
+def _without(grid: pd.DataFrame, cells: Row) -> pd.DataFrame:
+    """`grid` less the rows that equal `cells`."""
+    if grid.empty or not (same := grid.iloc[:, 0] == cells[0]).any():
+        return grid
+    equal = (grid[same] == list(cells)).all(axis=1)
+    return grid.drop(equal.index[equal]) if equal.any() else grid
+
+
+def _header_row(rows: list[Row]) -> int | None:
+    """The row with the most known column names. A symbol like LOW beside a number is not a header."""
+    scores = {}
+    for at, row in enumerate(rows):
+        roles = set(map(role_of, row))
+        if any(map(looks_dated, row)) or (any(map(is_number, row)) and "time" not in roles):
+            continue
+        if known(row) > 1 or roles & {"time", "symbol", "text"}:
+            scores[at] = (len(roles - {None}), known(row), _filled(row))
+    return max(scores, key=scores.__getitem__, default=None)
+
+
+def _header(rows: list[Row], at: int) -> tuple[Row, int]:
+    """The column names, with symbols from a row next to them, and the place of the first row of data."""
+    names, start, has_levels = rows[at], at + 1, False
+    for top in (at, at - 1):
+        if 0 <= top < len(rows) - 1:
+            upper, lower = rows[top], rows[top + 1]
+            if len(set(lower) - {""}) < _filled(lower):  # A merged cell spans the names below it.
+                upper = pd.Series(upper).replace("", None).ffill().fillna("").tolist()
+            if joined := _with_symbols(*((upper, lower) if top == at else (lower, upper))):
+                names, start, has_levels = joined, top + 2, True
+                break
+    # A row of units, or the name of pandas' index, has no digits and nothing above the labels.
+    if start + 1 < len(rows) and not any(re.search(r"\d", cell) for cell in rows[start]):
+        labels = [
+            cell for cell, below in zip(rows[start], rows[start + 1], strict=True) if not is_number(below)
+        ]
+        start += has_levels or (len(labels) < len(names) and set(labels) <= {"", "-"})
+    return names, start
+
+
+def _with_symbols(names: Row, row: Row) -> Row | None:
+    """`names` joined to `row`, if that is a row of symbols as pandas writes it for yfinance."""
+    if "symbol" in map(role_of, names) or any(map(looks_dated, row)):
+        return None
+    labels = [k for k, cell in enumerate(row) if role_of(cell) == "symbol" and not cell.isupper()]
+    fields = [k for k, name in enumerate(names) if role_of(name) not in (None, "time") and k not in labels]
+    symbols = {row[k] for k in fields}
+    if not symbols or not all(re.search(r"[^\W\d]|^\d{4,6}$", symbol) for symbol in symbols):
+        return None
+    if labels or len({names[k] for k in fields}) < len(fields) or len(symbols) == 1 < len(fields):
+        joined = paired(
+            names, ["" if role_of(name) == "time" else cell for name, cell in zip(names, row, strict=True)]
+        )
+        return ["" if k in labels and role_of(names[k]) != "time" else name for k, name in enumerate(joined)]
+    return None
+
+
+def paired(fields: Row, symbols: Row) -> list[str]:
+    pairs = zip(fields, symbols, strict=True)
+    return [LEVELS.join(part for part in pair if part and not part.startswith("Unnamed: ")) for pair in pairs]
+
+
+def distinct(names: Row) -> list[str]:
+    seen: Counter[str] = Counter()
+    unique = []
+    for number, name in enumerate(names):
+        name = from_text(name.strip()) or f"Unnamed: {number}"
+        seen[name] += 1
+        unique.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+    return unique
+
+
+def _is_footer(row: Row) -> bool:
+    is_remark = len(row) > 2 and _filled(row) == 1 and " " in row[0] and not looks_dated(row[0])
+    return is_remark or _TOTAL.fullmatch(row[0]) is not None
+
+
+def _is_value(cell: str) -> bool:
+    return is_number(cell) or looks_dated(cell)
+
+
+def _kinds(row: Row) -> list[bool]:
+    return [_is_value(cell) for cell in row[:2]]
+
+
+def _filled(row: Row) -> int:
+    return sum(map(bool, row))
+
+
+def known(row: Row) -> int:
+    return sum(role_of(cell) is not None for cell in row)
