@@ -15,7 +15,7 @@ BUILT_IN = {
     "a2c": "ppo:a2c",
     "reinforce": "ppo:reinforce",
     "dqn": "dqn:DQN",
-    "ddpg": "td3:ddpg",
+    "ddpg": "td3:DDPG",
     "adaptive_ddpg": "adaptive_ddpg:AdaptiveDDPG",
     "maddpg": "maddpg:MADDPG",
     "td3": "td3:TD3",

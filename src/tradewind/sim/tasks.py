@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from tradewind.sim.records import Account, Decision
+from tradewind.sim.records import Account, Bar, Decision
 from tradewind.sim.risk import fraction
 from tradewind.sim.rules import Rules
 from tradewind.sim.tape import Frame
@@ -15,7 +15,7 @@ from tradewind.sim.view import breadth
 
 _REACH = 4.0  # a score of 1 multiplies a weight by e⁴, enough for one asset to dominate hundreds
 _MENUS = {
-    "weights": ((0.0, 0.0), (-1.0, 0.0), (0.5, 0.0), (0.0, -1.0), (-1.0, 1.0), (0.25, 1.0)),
+    "weights": ((0.0, 0.0), (-1.0, 0.0), (0.25, 0.0), (0.75, 0.0), (-1.0, 1.0), (0.0, 1.0)),
     "scores": ((0.0,), (-1.0,), (-0.25,), (0.25,), (0.5,)),
     "shares": ((0.0,), (-1.0,), (-0.5,), (0.5,), (1.0,)),
     "position": ((0.0,), (1.0,), (-1.0,)),
@@ -51,11 +51,12 @@ class Task(eqx.Module):
         bar, anchor = frame.bar, frame.anchor
         action = action.astype(bar.close.dtype)
         choice, current, equal = action[:, 0], account.weights(bar), 1 / breadth(bar)
-        trade = jnp.ones_like(bar.tradable)
+        trade, asked = jnp.ones_like(bar.tradable), None
         if self.name == "shares":
             shares = choice * self.max_shares
             shares += jax.lax.stop_gradient(jnp.trunc(shares) - shares)
-            aim = current + shares * bar.close / jnp.maximum(account.equity, 1e-9)
+            asked = current + shares * bar.close / jnp.maximum(account.equity, 1e-9)
+            aim = _affordable(rules, bar, current, asked)
         elif self.name == "position":
             aim = jnp.round(choice) * equal
             trade = (jnp.round(choice) != jnp.sign(account.units)) | (gate is not None and gate < 1)
@@ -68,7 +69,15 @@ class Task(eqx.Module):
         if self.name == "weights":
             rate = ((action[:, 1] + 1) / 2) ** 2
             tilt = rate * tilt + (1 - rate) * (current - anchor.before)
-        return Decision(anchor.weights + tilt, trade)
+        return Decision(anchor.weights + tilt, trade, asked if gate is None else None)
+
+
+def _affordable(rules: Rules, bar: Bar, current: Array, asked: Array) -> Array:
+    """Cut what is opened to fit the leverage. The step would scale the whole book, and so sell other assets."""
+    kept = jnp.clip(asked, jnp.minimum(current, 0), jnp.maximum(current, 0))
+    opened = jnp.where(bar.tradable & bar.member & (rules.short | (asked > 0)), asked - kept, 0)
+    used = jnp.abs(jnp.where(bar.tradable, kept * bar.member, current)).sum()
+    return asked - opened * (1 - fraction(rules.leverage - used, jnp.abs(opened).sum()))
 
 
 def _tilted(rules: Rules, anchor: Array, score: Array, equal: Array) -> Array:

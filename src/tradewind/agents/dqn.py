@@ -1,0 +1,69 @@
+"""Deep Q-learning (Mnih et al. 2015). Each slot picks from the menu.
+
+Double targets are from van Hasselt et al. 2016, and the dueling head from Wang et al. 2016.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from tradewind.agents.bellman import Deep, Fitted, mean, outputs
+from tradewind.agents.choices import Chooser, taken
+from tradewind.agents.networks import Network, network
+from tradewind.agents.params import param
+from tradewind.agents.policies import Greedy
+from tradewind.agents.protocol import Observation, Spec
+from tradewind.agents.replay import Transition
+
+
+class Dueling(Network):
+    """The first output values the state, and the rest say how much better than average each choice is."""
+
+    inner: Network
+
+    def __call__(self, memory: Any, observation: Observation, key: Array | None = None) -> tuple[Any, Array]:
+        memory, scores = self.inner(memory, observation, key)
+        advantages = scores[:, 1:]
+        return memory, scores[:, :1] + advantages - advantages.mean(axis=1, keepdims=True)
+
+
+class Learner(NamedTuple):
+    values: Fitted
+
+    @property
+    def policy(self) -> Greedy:
+        return self.values.online
+
+
+class DQN(Chooser, Deep):
+    learning_rate: float = param(3e-3, "First step size; it falls linearly to 0.", search=(5e-4, 0.02), gt=0)
+    weight_decay: float = param(1.0, "Pull of the weights toward 0.", search=(0.05, 2.0), ge=0)
+    double: bool = param(True, "Let the online network pick the choice that the target network values.")
+    dueling: bool = param(True, "Learn a state's value and each choice's advantage apart.")
+
+    def policy(self, spec: Spec, key: Array) -> Greedy:
+        menu = self.menu(spec)
+        scores = network(self.network, spec, self.hidden, len(menu) + self.dueling, key, activation="relu")
+        return Greedy(Dueling(scores) if self.dueling else scores, menu)
+
+    def learner(self, spec: Spec, policy: Greedy, key: Array) -> Learner:
+        return Learner(Fitted.of(policy))
+
+    def learn(
+        self, learner: Learner, batch: Transition, key: Array, progress: Array
+    ) -> tuple[Learner, Array]:
+        later = outputs(learner.values.target.network, batch.reached)
+        if self.double:
+            best = taken(later, outputs(learner.policy.network, batch.reached).argmax(axis=-1))
+        else:
+            best = later.max(axis=-1)
+        goal, active = self.goal(batch, self.pooled(best, batch.reached.active)), batch.observation.active
+
+        def loss(policy: Greedy) -> Array:
+            value = self.pooled(taken(outputs(policy.network, batch.observation), batch.choice), active)
+            return mean((goal - value) ** 2, active)
+
+        value, gradients = jax.value_and_grad(loss)(learner.policy)
+        return Learner(self.descend(learner.values, gradients, self.learning_rate * (1 - progress))), value
