@@ -112,7 +112,33 @@ class RiskSettings(Settings):
         return self
 
 
+def _largest(value: float | dict[str, float] | None) -> float:
+    return max(value.values(), default=0.0) if isinstance(value, dict) else value or 0.0
+
+
 class TradingSettings(RiskSettings, AccountSettings, CostSettings):
+    @model_validator(mode="after")
+    def _shares_are_not_percentages(self) -> Self:
+        """A limit of 10 that was meant as 10% would never bind, and nothing would show it."""
+        book = self.leverage * (2 if self.shorts or self.leverage > 1 else 1)  # a borrowing book can drift
+        limits = dict.fromkeys(("max_position", "max_group", "max_gross"), book)
+        limits |= {"max_turnover": 2 * book, "max_participation": 1, "target_volatility": 3}
+        for name, limit in limits.items():
+            if (value := _largest(getattr(self, name))) > limit:
+                raise ValueError(
+                    f"Setting {name} is a fraction, and at leverage {self.leverage:g} a limit of {value:g} "
+                    f"is out of reach. For {value:g}%, write {value / 100:g}."
+                )
+        return self
+
+    @model_validator(mode="after")
+    def _a_sale_brings_in_cash(self) -> Self:
+        if _largest(self.fee_bps) + _largest(self.sell_tax_bps) >= 10_000:
+            raise ValueError(
+                "Settings fee_bps and sell_tax_bps would take the whole of a sale. 10 bps is 0.1%."
+            )
+        return self
+
     @property
     def shorts(self) -> bool:
         return self.short or self.neutral

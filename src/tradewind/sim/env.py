@@ -16,6 +16,8 @@ from tradewind.sim.step import financing, step
 from tradewind.sim.tape import Frame, Tape
 from tradewind.sim.tasks import Task
 
+_RECENCY = 2 / 61  # an exponential mean that spans 60 bars
+
 
 class State(NamedTuple):
     bar: Array
@@ -24,6 +26,8 @@ class State(NamedTuple):
     account: Account
     peak: Array
     moments: Moments
+    variance: Array
+    """The running mean square of an equal-weight book's return."""
     assets: Array | None
     """The sample of assets that this episode trades, or None for all."""
 
@@ -85,7 +89,8 @@ class MarketEnv(eqx.Module):
         cash = self.cash * (1 - weights.sum())
         account = Account.of(cash, weights * self.cash / frame.bar.close, frame.bar.close)
         variance = jnp.asarray(self.volatility**2, account.equity.dtype)
-        return State(bar, end, account, account.equity, Moments(0 * variance, variance, variance / 2), assets)
+        moments = Moments(0 * variance, variance, variance / 2)
+        return State(bar, end, account, account.equity, moments, variance, assets)
 
     def observe(self, state: State) -> Observation:
         return view.observe(self._frame(state.bar, state.assets), state.account)
@@ -113,6 +118,7 @@ class MarketEnv(eqx.Module):
             unrealised=(after.units * (following.close - after.entry)).sum() * per_equity,
             last=terminated | out_of_time,
             volatility=self.volatility,
+            recent_volatility=jnp.sqrt(state.variance),
             risk_aversion=self.risk_aversion,
             tracking_aversion=self.tracking_aversion,
         )
@@ -122,10 +128,12 @@ class MarketEnv(eqx.Module):
         credit = (reward - without) * view.breadth(now.bar) if self.slots > 1 else reward[None]
 
         peak, moments = jnp.maximum(state.peak, after.equity), state.moments.after(tick.net)
+        equal = (returns * (now.bar.tradable & now.bar.member)).sum() / view.breadth(now.bar)
+        variance = state.variance + _RECENCY * (equal**2 - state.variance)
         outcome = Outcome(
             reward / self.reward_unit, credit / self.reward_unit, terminated, out_of_time & ~terminated
         )
-        return State(state.bar + 1, state.end, after, peak, moments, state.assets), outcome
+        return State(state.bar + 1, state.end, after, peak, moments, variance, state.assets), outcome
 
     def _frame(self, bar: Array, assets: Array | None) -> Frame:
         frame = self.tape.at(bar, assets)

@@ -72,6 +72,8 @@ class Decision(NamedTuple):
 
     weights: Array
     trade: Array
+    asked: Array | None = None
+    """For the audit: the weights before a task cut its own buys to fit the leverage."""
 
 
 class Orders(NamedTuple):

@@ -46,6 +46,8 @@ class Tick(NamedTuple):
     """Whether the episode ends here."""
     volatility: Array
     """Of an equal-weight book, per bar, in the training data."""
+    recent_volatility: Array
+    """Of that book, over about the last 60 bars before this one."""
     risk_aversion: Array
     tracking_aversion: Array
 
@@ -102,8 +104,8 @@ def drawdown_penalty(tick: Tick) -> Array:
 
 
 def volatility_scaled(tick: Tick) -> Array:
-    """The net return of a book scaled from its recent volatility to the usual one (after Zhang et al. 2020)."""
-    return tick.net * tick.volatility / _deviation(tick, tick.moments.square - tick.moments.mean**2)
+    """The net return, scaled from the market's recent volatility to its usual one (after Zhang et al. 2020)."""
+    return tick.net * tick.volatility / _deviation(tick, tick.recent_volatility**2)
 
 
 def shaped(tick: Tick) -> Array:

@@ -44,8 +44,9 @@ def _limits(rules: Rules, account: Account, bar: Bar, trade: Array) -> Iterator[
         )
 
     def balanced(weights: Array) -> Array:
-        longs, shorts = jnp.maximum(weights, 0).sum(), jnp.maximum(-weights, 0).sum()
-        scale = jnp.where(weights > 0, fraction(shorts, longs), fraction(longs, shorts))
+        free, frozen = jnp.where(bar.tradable, weights, 0), jnp.where(bar.tradable, 0, weights).sum()
+        longs, shorts = jnp.maximum(free, 0).sum(), jnp.maximum(-free, 0).sum()
+        scale = jnp.where(weights > 0, fraction(shorts - frozen, longs), fraction(longs + frozen, shorts))
         return jnp.where(trade.any() | (weights != current).any(), weights * scale, weights)
 
     def slowed(weights: Array) -> Array:
@@ -72,7 +73,11 @@ def _limits(rules: Rules, account: Account, bar: Bar, trade: Array) -> Iterator[
     yield Reason.NOT_A_MEMBER, lambda w: jnp.where(bar.member, w, 0)
     if not rules.short:
         yield Reason.LONG_ONLY, lambda w: jnp.where(w < 0, 0, w)
-    yield Reason.LEVERAGE, lambda w: within(w, rules.leverage, trade)
+    # Prices can carry a borrowing book past its leverage. That forbids adding to it, but forces no sale.
+    ceiling = rules.leverage
+    if rules.maintenance is not None:
+        ceiling = jnp.maximum(ceiling, jnp.abs(current).sum())
+    yield Reason.LEVERAGE, lambda w: within(w, ceiling, trade)
     if rules.max_turnover is not None:
         yield Reason.TURNOVER_LIMIT, slowed
     if rules.maintenance is not None:
@@ -92,5 +97,3 @@ def _limits(rules: Rules, account: Account, bar: Bar, trade: Array) -> Iterator[
         yield Reason.NEUTRAL, balanced
     if rules.target_volatility is not None:
         yield Reason.VOLATILITY_TARGET, calmed
-    if rules.maintenance is not None or rules.max_drawdown is not None:
-        yield Reason.HALTED, lambda w: jnp.where(account.halted, 0, w)

@@ -9,6 +9,7 @@ Training batches these in float32, backtests scan them in float64, and live trad
 
 import jax.numpy as jnp
 from jax import Array
+from jax.lax import stop_gradient
 
 from tradewind.sim import risk
 from tradewind.sim.costs import fill_price, fixed_fee, variable_fee, whole_lots
@@ -23,35 +24,47 @@ def plan(rules: Rules, account: Account, bar: Bar, decision: Decision) -> Orders
     """Orders for the next bar: weight × equity / close, then limits, room for costs and lots."""
     held, current = account.units, account.weights(bar)
     per_weight = jnp.maximum(account.equity, 0) / bar.close
-    wanted = jnp.where(decision.trade, decision.weights * per_weight - held, 0)
 
     trade = decision.trade & bar.tradable
     weights, reasons = risk.allowed(rules, account, bar, jnp.where(trade, decision.weights, current), trade)
-    moves = trade | (weights != current) | (account.halted & bar.tradable)
-    # An asset that leaves the universe during a pause is sold if the next bar lets it be.
-    units = jnp.where(bar.member, jnp.where(moves, weights * per_weight - held, 0), -held)
-    reasons |= flag(Reason.NO_BAR, ~bar.tradable & (wanted != 0))
+    units = jnp.where(trade | (weights != current), weights * per_weight - held, 0)
+    # These sales are sent even during a pause, and fill if the next bar lets them.
+    units = jnp.where(~bar.member | account.halted, -held, units)
 
-    def sendable(units: Array) -> tuple[Array, Array]:
-        closes = units == -held
-        rounded = jnp.where(closes, units, whole_lots(rules, units))
-        floor = _DUST * account.equity
-        floor = floor if rules.min_trade is None else jnp.maximum(floor, rules.min_trade)
-        small = (jnp.abs(rounded) * bar.close < floor) & ~closes
-        why = flag(Reason.LOT, jnp.abs(rounded - units) > 1e-7) | flag(
-            Reason.MIN_TRADE, small & (rounded != 0)
-        )
-        return jnp.where(small, 0, rounded), why
+    if decision.asked is None:
+        wanted = jnp.where(decision.trade, decision.weights * per_weight - held, 0)
+    else:
+        wanted = jnp.where(decision.trade, (decision.asked - current) * per_weight, 0)
+        reasons |= flag(Reason.LEVERAGE, jnp.abs(decision.asked - decision.weights) > 1e-12)
+    reasons |= flag(Reason.NO_BAR, ~bar.tradable & (wanted != 0))
+    reasons |= flag(Reason.NOT_A_MEMBER, ~bar.member & (units != wanted))
+    reasons |= flag(Reason.HALTED, account.halted & (units != wanted))
 
     # Rounding a sale down leaves less to spend, so sizes are settled before the room is measured, and again after.
     if rules.lot is not None or rules.min_trade is not None:
-        units, why = sendable(units)
+        units, why = _sendable(rules, account, bar, units)
         reasons |= why
     roomy = _leave_room(rules, account, bar, units)
     reasons |= flag(Reason.ROOM_FOR_COSTS, roomy != units)
-    units, why = sendable(roomy)
+    units, why = _sendable(rules, account, bar, roomy)
     credit = (rules.leverage - 1) * jnp.maximum(account.equity, 0)
     return Orders(units, wanted, reasons | why, held, account.cash + credit)
+
+
+def _sendable(rules: Rules, account: Account, bar: Bar, units: Array) -> tuple[Array, Array]:
+    """Whole lots, and nothing too small to be worth sending. A whole position can always be closed."""
+    closes = units == -account.units
+    rounded = jnp.where(closes, units, whole_lots(rules, units))
+    # In float32, rounding alone makes orders far above `_DUST`, and each would pay the fixed fee.
+    dust = _DUST if rules.fixed_fee is None else max(_DUST, 8 * float(jnp.finfo(units.dtype).eps))
+    floor = dust * account.equity
+    floor = floor if rules.min_trade is None else jnp.maximum(floor, rules.min_trade)
+    small = (jnp.abs(rounded) * bar.close < floor) & ~closes
+    why = flag(Reason.LOT, jnp.abs(rounded - units) > 1e-7) | flag(Reason.MIN_TRADE, small & (rounded != 0))
+    if rules.min_trade is None and rules.fixed_fee is None:
+        return jnp.where(small, 0, rounded), why
+    # An untrained policy's orders are all small, so it learns only if the gradient passes through.
+    return rounded - stop_gradient(jnp.where(small, rounded, 0)), why
 
 
 def _opening(rules: Rules, held: Array, units: Array) -> Array:
