@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from tradewind.evaluate.record import Entry, Record
 from tradewind.sim.rules import Rules
@@ -63,6 +64,8 @@ class Contest:
     searches: dict[str, Any] = field(default_factory=dict)
     """What tuning tried, by agent."""
     warnings: tuple[str, ...] = ()
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    """Further tables for the summary and the report, by title."""
 
     @property
     def anchor(self) -> str:

@@ -1,0 +1,1 @@
+"""Results, their files, terminal tables and HTML pages. Pages are drawn from saved results alone."""

@@ -1,28 +1,152 @@
 """The results of a study or backtest, and their files."""
 
+import html
+import json
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-from tradewind.files import to_json, write_csv, write_text
+from tradewind.data.clock import session_dates
+from tradewind.errors import UserError
+from tradewind.files import from_text, to_json, write_csv, write_text
+from tradewind.strategy.gate import simple_returns
 
-FILES = ("summary.json", "equity.csv", "trades.csv", "orders.csv", "report.html")
+FORMAT = 1
+REPORT = "report.html"
+FILES = ("summary.json", "equity.csv", "returns.csv", "trades.csv", "orders.csv", "charts.json", REPORT)
 
 
-@dataclass(frozen=True, eq=False)
+class Parts(NamedTuple):
+    """How to get each part of the results when it is first wanted."""
+
+    summary: Callable[[], dict[str, Any]]
+    metrics: Callable[[], pd.DataFrame]
+    equity: Callable[[], pd.DataFrame]
+    orders: Callable[[], pd.DataFrame]
+    charts: Callable[[], dict[str, Any]]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Results:
-    summary: dict[str, Any]
-    equity: pd.DataFrame
-    orders: pd.DataFrame
+    """What `run`, `tune` and `backtest` give. In Jupyter it draws itself as the report."""
+
+    _parts: Parts
     model: Any = None
+    """A study's model, trained on all the data, or the model that was backtested."""
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """As in summary.json: the verdict, every strategy's figures, the checks and the explanations."""
+        return self._parts.summary()
 
     @property
-    def trades(self) -> pd.DataFrame:
-        return self.orders.loc[self.orders["units"] != 0, ["time", "strategy", "symbol", "units", "price", "fee"]]
+    def verdict(self) -> dict[str, Any]:
+        return self.summary["verdict"]
 
-    def save(self, folder: Path) -> None:
-        write_csv(folder / "equity.csv", self.equity.reset_index())
-        write_csv(folder / "trades.csv", self.trades)
+    @cached_property
+    def metrics(self) -> pd.DataFrame:
+        """[strategy, figure]. It needs none of the work behind the verdict."""
+        return self._parts.metrics()
+
+    @cached_property
+    def equity(self) -> pd.DataFrame:
+        """[time, strategy], from the opening cash."""
+        return self._parts.equity()
+
+    @cached_property
+    def returns(self) -> pd.DataFrame:
+        """[day, strategy]: simple returns. A column is what pyfolio and quantstats take."""
+        steps = self.equity.iloc[1:].assign(
+            **{name: simple_returns(v.to_numpy()) for name, v in self.equity.items()}
+        )
+        days = pd.DatetimeIndex(session_dates(steps.index), name="time").as_unit("ns")
+        return steps.set_axis(days) if days.is_unique else (1 + steps).groupby(days).prod() - 1
+
+    @cached_property
+    def orders(self) -> pd.DataFrame:
+        """Every order, at the bar of its fill: the units wanted, the units filled, and why they differ."""
+        return self._parts.orders()
+
+    @cached_property
+    def trades(self) -> pd.DataFrame:
+        filled = self.orders.loc[
+            self.orders["units"] != 0, ["time", "strategy", "symbol", "units", "price", "fee"]
+        ]
+        return filled.reset_index(drop=True)
+
+    @cached_property
+    def charts(self) -> dict[str, Any]:
+        """The thinned series that the report draws."""
+        return self._parts.charts()
+
+    def to_html(self) -> str:
+        """The report: one page that needs no network."""
+        from tradewind.report import study_page
+
+        return study_page.render(self.summary, self.charts)
+
+    def _repr_html_(self) -> str:
+        page = html.escape(self.to_html())
+        return f'<iframe title="Report" sandbox="allow-scripts" srcdoc="{page}" style="width:100%;height:800px;border:0"></iframe>'
+
+    def __repr__(self) -> str:
+        return f"Results({self.verdict['label']}: {self.verdict['headline']})"
+
+    def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
+        """Write `FILES`. The summary goes last, so a folder that has one is whole."""
+        folder = Path(folder)
+        if not overwrite and (taken := [name for name in FILES if (folder / name).exists()]):
+            raise UserError(
+                f"{folder} already holds {taken[0]}. Choose another folder, or pass overwrite=True."
+            )
+        page, tables = (
+            self.to_html(),
+            {"equity": self.equity.reset_index(), "returns": self.returns.reset_index()},
+        )
+        tables |= {"trades": self.trades, "orders": self.orders}
+        (folder / "summary.json").unlink(missing_ok=True)
+        for name, table in tables.items():
+            write_csv(folder / f"{name}.csv", table)
+        write_text(folder / "charts.json", json.dumps(self.charts, separators=(",", ":")))
+        write_text(folder / REPORT, page)
         write_text(folder / "summary.json", to_json(self.summary))
+
+    @classmethod
+    def load(cls, folder: str | Path) -> "Results":
+        """Saved results, without their model: open that with `Model.load`."""
+        folder = Path(folder)
+        summary = _read_json(folder / "summary.json")
+        if (
+            not isinstance(summary, dict)
+            or not isinstance(summary.get("format"), int)
+            or "verdict" not in summary
+        ):
+            raise UserError(f"{folder} does not hold the results of `run`, `tune` or `backtest`.")
+        if summary["format"] > FORMAT:
+            raise UserError(f"{folder} was written by a newer Tradewind. Upgrade to read it.")
+        parts = Parts(
+            summary=lambda: summary,
+            metrics=lambda: pd.DataFrame.from_dict(summary["strategies"], orient="index").dropna(axis=1),
+            equity=lambda: _read_csv(folder / "equity.csv").set_index("time"),
+            orders=lambda: _read_csv(folder / "orders.csv"),
+            charts=lambda: _read_json(folder / "charts.json"),
+        )
+        return cls(parts)
+
+
+def _read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except (FileNotFoundError, NotADirectoryError):
+        raise UserError(f"There is no {path}. Give the folder of a finished run or backtest.") from None
+    except ValueError as error:
+        raise UserError(f"{path} is damaged: {error}") from None
+
+
+def _read_csv(path: Path) -> pd.DataFrame:
+    text = dict.fromkeys(("strategy", "symbol", "reason"), from_text)
+    return pd.read_csv(path, parse_dates=["time"], converters=text, float_precision="round_trip")

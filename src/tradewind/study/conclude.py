@@ -1,30 +1,88 @@
-"""From a finished contest to results."""
+"""From a finished contest to results. What a caller may never ask for is worked out on first use."""
+
+import functools
+import json
+from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 
 from tradewind.data.load import Data
+from tradewind.evaluate import benchmark
+from tradewind.evaluate.charts import charts
 from tradewind.evaluate.contest import Contest
-from tradewind.evaluate.metrics import measure, sharpe
-from tradewind.report.results import Results
+from tradewind.evaluate.metrics import measure
+from tradewind.evaluate.probes import diagnose
+from tradewind.evaluate.verdict import Trials
+from tradewind.files import to_json
+from tradewind.report.results import FORMAT, Parts, Results
 from tradewind.strategy.inputs import Inputs
-from tradewind.strategy.model import Model
+from tradewind.study import ledger, provenance
+from tradewind.study.summary import summarise
+
+__all__ = ["conclude", "diagnose", "preflight"]
 
 
-def conclude(contest: Contest, data: Data) -> Results:
-    periods = contest.inputs.market.periods_per_year
-    strategies: dict = {name: measure(record, periods) for name, record in contest.records.items()}
+def preflight(inputs: Inputs) -> None:
+    """Refuse now what would otherwise be refused only after training."""
+    benchmark.read(inputs.settings, inputs.market)
+    if inputs.settings.tuned_until:
+        inputs.market.locate(inputs.settings.tuned_until, "end")
+    ledger.location()
+
+
+def conclude(contest: Contest, data: Data, **tested: Any) -> Results:
+    """Enter the candidates in the ledger, and give their results. `tested` is what a backtest was given."""
+    inputs, records = contest.inputs, contest.records
+    settings, paths = inputs.settings, provenance.data_paths(data)
+    levels = benchmark.read(settings, inputs.market)
+    index = None if levels is None else benchmark.beside(levels, records[contest.anchor])
+    attempt = ledger.Attempt.of(contest)
+    attempt.record()
+    further: dict[str, Any] = {}
+    if provenance.command_of(settings) != "backtest":
+        contest = _diagnosed(contest)
+
+    @functools.cache
+    def summary() -> dict[str, Any]:
+        # Counted only now, so that whoever runs many backtests and then asks about the best pays for them all.
+        trials = Trials(max(len(attempt.names), 1), attempt.others(), settings.prior_trials)
+        found = summarise(contest, trials, index, further)
+        return _as_saved(
+            {"format": FORMAT} | found | {"reproduce": provenance.reproduce(contest, paths, tested)}
+        )
+
+    times, periods = records[contest.anchor].times.rename("time"), inputs.market.periods_per_year
+    parts = Parts(
+        summary=summary,
+        metrics=lambda: pd.DataFrame({name: measure(record, periods) for name, record in records.items()}).T,
+        equity=lambda: pd.DataFrame({name: record.equity for name, record in records.items()}, times),
+        orders=lambda: _orders(contest),
+        charts=lambda: _as_saved(charts(contest, summary()["verdict"]["strategy"], index)),
+    )
+    return Results(parts, contest.walks[contest.candidates[0]].final if contest.walks else None)
+
+
+def _diagnosed(contest: Contest) -> Contest:
+    walks = {}
     for name, walk in contest.walks.items():
-        strategies[name] |= {
-            "seed_sharpes": [sharpe(record.excess_returns, periods) for record in contest.seeds[name]],
-            "ungated_sharpe": strategies[f"{name}_ungated"]["sharpe"],
-            "gates": [model.gate for model in walk.models],
-        }
-    first = contest.records[contest.candidates[0]]
-    equity = pd.DataFrame({name: record.equity for name, record in contest.records.items()}, first.times.rename("time"))
-    orders = pd.concat([record.orders().assign(strategy=name) for name, record in contest.records.items()])
-    model = contest.walks[contest.candidates[0]].final if contest.walks else None
-    return Results({"periods_per_year": periods, "strategies": strategies}, equity, orders, model)
+        warnings = (
+            *contest.inputs.market.warnings,
+            *walk.final.warnings,
+            *diagnose(walk.final, contest.inputs),
+        )
+        walks[name] = replace(walk, final=replace(walk.final, warnings=warnings))
+    return replace(contest, walks=walks)
 
 
-def diagnose(model: Model, inputs: Inputs) -> list[str]:
-    return []
+def _as_saved(values: dict[str, Any]) -> dict[str, Any]:
+    """So that fresh results and results read from a folder are alike."""
+    return json.loads(to_json(values))
+
+
+def _orders(contest: Contest) -> pd.DataFrame:
+    tables = [record.orders() for record in contest.records.values()]
+    orders = pd.concat(tables, ignore_index=True)
+    strategy = pd.Categorical(list(contest.records)).repeat([len(table) for table in tables])
+    orders.insert(1, "strategy", strategy)
+    return orders

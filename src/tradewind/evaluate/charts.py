@@ -1,0 +1,135 @@
+"""The series that a report draws, thinned so that its size does not grow with the data."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tradewind.data.market import Market
+from tradewind.evaluate.contest import Contest
+from tradewind.evaluate.metrics import drawdown
+from tradewind.evaluate.record import Record
+from tradewind.files import iso_times
+
+_POINTS = 800
+_HOLDINGS, _PRICED, _MARKS = 9, 6, 150
+
+
+def _thin(length: int, most: int = _POINTS) -> np.ndarray:
+    return np.unique(np.linspace(0, length - 1, min(length, most)).round().astype(int))
+
+
+def _short(values: Any) -> np.ndarray:
+    """Rounded to about six figures of the largest, which halves a page's data."""
+    values = np.asarray(values, dtype=float)
+    largest = np.abs(values).max(where=np.isfinite(values), initial=1e-12)
+    return values.round(5 - int(np.floor(np.log10(largest))))
+
+
+def _stamps(times: pd.DatetimeIndex) -> list[str]:
+    return iso_times(times.tz_localize(None))
+
+
+def charts(contest: Contest, candidate: str, benchmark: pd.Series | None) -> dict[str, Any]:
+    records, market = contest.records, contest.inputs.market
+    ungated = f"{candidate}_ungated"
+    main = {name: records[name] for name in (candidate, ungated, contest.anchor) if name in records}
+    own = {name: record for name, record in main.items() if name in (candidate, ungated)}
+    times = records[candidate].times
+    shown = _thin(len(times))
+    drawn: dict[str, Any] = {
+        "times": _stamps(times[shown]),
+        "equity": {name: _short(record.equity[shown]) for name, record in records.items()},
+        # Each point keeps the worst fall up to the next, so that thinning hides no trough.
+        "drawdown": {
+            name: _short(np.minimum.reduceat(drawdown(r.equity), shown)) for name, r in main.items()
+        },
+        "rolling": _rolling(main, shown, market.periods_per_year),
+        "months": _months(records[candidate]),
+        "activity": _activity(main, times),
+        "weights": {name: _weights(record) for name, record in own.items()},
+        "prices": _prices(own, market),
+    }
+    if benchmark is not None:
+        drawn["benchmark"] = {benchmark.name: _short(benchmark.to_numpy()[shown])}
+    if candidate in contest.walks:
+        seeds = np.array([record.equity[shown] for record in contest.seeds[candidate]])
+        drawn["seeds"] = [_short(seeds.min(axis=0)), _short(seeds.max(axis=0))] if len(seeds) > 1 else None
+        learners = (learner for walk in contest.walks.values() for learner in walk.final.learners)
+        drawn["learning"] = {one.agent: {k: _short(v) for k, v in one.curves.items()} for one in learners}
+    return drawn
+
+
+def _rolling(records: dict[str, Record], shown: np.ndarray, periods: float) -> dict[str, Any]:
+    window = max(2, min(round(periods), shown[-1] // 4))
+    series = {}
+    for name, record in records.items():
+        rolling = pd.Series(np.append(np.nan, record.excess_returns)).rolling(window)
+        deviation = rolling.std()
+        series[name] = _short((rolling.mean() / deviation.where(deviation > 1e-9) * periods**0.5).iloc[shown])
+    return {"bars": window, "sharpe": series}
+
+
+def _months(record: Record) -> dict[str, Any]:
+    times = record.times[1:]
+    growth = pd.Series(1 + record.returns).groupby([times.year, times.month]).prod()
+    table = growth.unstack().reindex(columns=range(1, 13))
+    return {
+        "years": table.index.tolist(),
+        "returns": _short(table - 1),
+        "totals": _short(table.prod(axis=1) - 1),
+    }
+
+
+def _activity(records: dict[str, Record], times: pd.DatetimeIndex) -> dict[str, Any]:
+    """Running totals of value traded over equity, and of costs."""
+    shown = _thin(len(times) - 1, 300)
+    turnover, costs = {}, {}
+    for name, record in records.items():
+        before = np.where(record.equity[:-1] > 0, record.equity[:-1], np.inf)
+        turnover[name] = _short((record.totals.traded / before).cumsum()[shown])
+        costs[name] = _short((record.totals.fees + record.totals.slippage).cumsum()[shown])
+    return {"times": _stamps(times[1:][shown]), "turnover": turnover, "costs": costs}
+
+
+def _weights(record: Record) -> dict[str, Any]:
+    weights = record.weights()
+    largest = np.argsort(-np.abs(weights).mean(axis=0), kind="stable")
+    shown = _thin(len(weights), 250)
+    weights, rest = weights[shown], largest[_HOLDINGS:]
+    held = {record.symbols[asset]: _short(weights[:, asset]) for asset in largest[:_HOLDINGS]}
+    others = {
+        "long": weights[:, rest].clip(0).sum(axis=1),
+        "short": weights[:, rest].clip(None, 0).sum(axis=1),
+    }
+    others = {
+        f"{len(rest)} others" + ", short" * (side == "short"): _short(w)
+        for side, w in others.items()
+        if w.any()
+    }
+    return {"times": _stamps(record.times[1:][shown]), "held": held, "others": others}
+
+
+def _prices(records: dict[str, Record], market: Market) -> list[dict[str, Any]]:
+    """The most traded assets, with each strategy's largest trades. Prices are restated for later splits."""
+    values = {name: r.detail.units * r.detail.price for name, r in records.items() if r.detail is not None}
+    first = next(iter(records.values()))
+    bars, shown = slice(*first.entry.bars), _thin(len(first.times))
+    traded = np.sum([np.abs(value).sum(axis=0) for value in values.values()], axis=0)
+    assets = []
+    for asset in np.argsort(-traded, kind="stable")[: min(_PRICED, np.count_nonzero(traded))]:
+        splits = market.split[bars, asset].cumprod()
+        restated, marks = splits / splits[-1], {}
+        for name, value in values.items():
+            size = np.abs(value[:, asset])
+            steps = np.sort(np.argsort(-size, kind="stable")[: min(_MARKS, np.count_nonzero(size))])
+            price = records[name].detail.price[steps, asset] * restated[steps + 1]  # type: ignore[union-attr]
+            marks[name] = {
+                "times": _stamps(first.times[steps + 1]),
+                "prices": _short(price),
+                "values": _short(value[steps, asset]),
+                "of": np.count_nonzero(size),
+            }
+        closes = _short((market.close[bars, asset] * restated)[shown])
+        assets.append({"symbol": market.symbols[asset], "closes": closes, "trades": marks})
+    return assets

@@ -1,0 +1,132 @@
+"""Ask a trained policy what it depends on, by changing what it sees."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tradewind.evaluate.record import Entry, Record
+from tradewind.runtime import cache_compilations, exact
+from tradewind.sim import view
+from tradewind.sim.records import Account
+from tradewind.sim.tape import Frame, Tape
+from tradewind.splits import Run
+from tradewind.strategy import deploy
+from tradewind.strategy.inputs import Inputs
+from tradewind.strategy.model import Model
+from tradewind.strategy.replay import Leg, opening, replay
+
+PERCENTILES = (10, 30, 50, 70, 90)
+_BARS = 250
+_MOST_WORK = 4000
+"""Of policies × assets × reruns. Past it, the first seed speaks for the model."""
+_SAMPLES = 64
+
+
+def _positions(leg: Leg, tape: Tape, inputs: Inputs) -> np.ndarray:
+    """[step, asset]: weights, for an account that starts with the anchor's book."""
+    cash, frames = inputs.settings.cash, tape.frames
+    start = frames.anchor.before[0]
+    account = opening(tape, 0, cash * (1 - start.sum()), cash * start / frames.bar.close[0])
+    result = replay([leg], tape, account, detail=True)
+    equity = np.append(cash, result.totals.equity)
+    times, symbols = inputs.market.times[: len(equity)], inputs.market.symbols
+    return Record(Entry((leg,), tape), times, symbols, equity, result.totals, result.detail).weights()
+
+
+def responses(model: Model, inputs: Inputs, stop: int) -> list[dict[str, Any]]:
+    """What each feature does to the ungated positions in the bars before `stop`, the strongest first.
+
+    The bars are traded again with the feature pinned at each of its `PERCENTILES` in turn, a spell at a time
+    and at different levels for different assets. `moved` is the mean share of the book that this moves, and
+    `response` the mean weight at each level, less the mean of them all.
+    """
+    levels, assets = len(PERCENTILES), len(inputs.market.symbols)
+    spell = min(_BARS, stop - 1) // levels
+    if spell < 2:
+        return []
+    steps = spell * levels
+    tape = inputs.tape().rows(stop - steps - 1, steps + 1)
+    # With few assets, or one value for all, each bar must meet each level, or time would pass for an effect.
+    turns = {"features": 1 if assets >= 4 * levels else levels, "market": levels}
+    names = {"features": model.features, "market": model.market_features}
+    work = (
+        sum(one.seeds * one.blocks for one in model.learners)
+        * assets
+        * sum(turns[k] * len(names[k]) for k in names)
+    )
+    leg = deploy.leg(model, inputs, Run(0, steps), gated=False, seed=0 if work > _MOST_WORK else None)
+    usual = _positions(leg, tape, inputs)
+    active = (tape.frames.bar.tradable & tape.frames.bar.member)[:steps]
+    settled = active & (np.arange(steps) % spell >= spell // 2)[:, None]  # positions take time to move
+
+    def probe(group: str, column: int) -> dict[str, Any]:
+        values = getattr(tape.frames, group)
+        known = values[..., column][np.isfinite(values[..., column])]
+        pins = np.percentile(known, PERCENTILES) if len(known) else np.full(levels, np.nan)
+        phase = np.arange(steps + 1) // spell
+        phase = phase[:, None] + np.arange(assets) if group == "features" else phase
+        changes, placed = [], []
+        for turn in range(turns[group]):
+            level, pinned = (phase + turn) % levels, values.copy()
+            pinned[..., column] = pins[level]
+            changed = tape._replace(frames=tape.frames._replace(**{group: pinned}))
+            changes.append(_positions(leg, changed, inputs) - usual)
+            placed.append(np.broadcast_to(level[:steps].reshape(steps, -1), usual.shape)[settled])
+        level, change = np.concatenate(placed), np.concatenate([each[settled] for each in changes])
+        response = np.bincount(level, change, levels) / np.maximum(np.bincount(level, minlength=levels), 1)
+        moved = np.mean([np.abs(each).sum(axis=1) + np.abs(each.sum(axis=1)) for each in changes]) / 2
+        return {
+            "feature": names[group][column],
+            "moved": moved,
+            "values": pins,
+            "response": response - response.mean(),
+        }
+
+    found = [probe(group, column) for group in names for column in range(len(names[group]))]
+    return sorted(found, key=lambda each: -each["moved"])
+
+
+@jax.jit
+def _choices(policies: Any, scalers: Any, frames: Frame) -> jax.Array:
+    """[policy, bar, asset]: each policy's main action, for an account that holds the anchor."""
+
+    def observe(frame: Frame) -> Any:
+        weights, close = frame.anchor.before, frame.bar.close
+        return view.observe(frame.scaled(scalers), Account.of(1 - weights.sum(), weights / close, close))
+
+    def act(policy: Any) -> jax.Array:
+        memory = policy.start(frames.bar.close.shape[1])
+        return jax.vmap(lambda frame: policy(memory, observe(frame))[1][:, 0])(frames)
+
+    return jax.lax.map(act, policies).astype(jnp.float32)
+
+
+def diagnose(model: Model, inputs: Inputs) -> list[str]:
+    """Warn of a policy that ignores what it sees, or whose actions are stuck at their limits."""
+    bars = np.linspace(len(inputs.market) // 4, len(inputs.market) - 1, _SAMPLES).astype(int)
+    frames = jax.tree.map(lambda rows: rows[bars], inputs.tape().frames)
+    active, warnings = frames.bar.tradable & frames.bar.member, []
+    if not active.any():
+        return []
+    cache_compilations()
+    for learner in model.learners:
+        with exact():
+            choices = np.asarray(_choices(learner.policies, model.scalers, frames))
+        spans = choices.max(axis=1, where=active, initial=-math.inf) - choices.min(
+            axis=1, where=active, initial=math.inf
+        )
+        frozen, limited = spans.max(axis=1) < 1e-3, (np.abs(choices[:, active]) > 0.99).mean()
+        if frozen.mean() > 0.5:
+            warnings.append(
+                f"{learner.agent} is frozen: {frozen.sum()} of its {len(frozen)} policies take the same action "
+                "whatever they see. Its features may carry no signal that pays for the costs."
+            )
+        if limited > 0.95 and not model.spec.discrete:
+            warnings.append(
+                f"{learner.agent} is saturated: {limited:.0%} of its actions are at a limit. Unless the signal "
+                "is very strong, lower its learning rate."
+            )
+    return warnings

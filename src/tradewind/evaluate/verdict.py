@@ -1,0 +1,113 @@
+"""The verdict: does a candidate's net Sharpe ratio beat the anchor's by more than luck and searching explain?"""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from tradewind.evaluate import statistics
+from tradewind.evaluate.bootstrap import LEVEL, difference
+from tradewind.evaluate.contest import Contest
+
+Label = Literal["edge", "no_edge", "inconclusive"]
+WORTHWHILE = 0.1
+"""The least gain in annual Sharpe ratio that counts as an edge."""
+LEAST_BARS = 30
+
+
+class Trials(NamedTuple):
+    together: int = 1
+    """Candidates in this study."""
+    earlier: int = 0
+    """Others in the ledger, on some of the same symbols and dates."""
+    declared: int = 0
+
+    @property
+    def total(self) -> int:
+        return sum(self)
+
+    @property
+    def penalty(self) -> float:
+        """What the 5% chance of a false edge is divided by.
+
+        Dividing by the total is Bonferroni's correction. Alone it would let a user who stops at the first
+        pass win in the end, since Σ 1/n has no limit. The second factor keeps that sum under 1.7.
+        """
+        return self.total * (1 + math.log1p(self.earlier)) ** 2
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Sharpe ratios are annual. The last three figures are about returns over the anchor's."""
+
+    label: Label
+    cause: Literal["bounds", "gate", "short", "seen"]
+    bars: int
+    gain: float = math.nan
+    lower: float = math.nan
+    """Corrected for trials."""
+    upper: float = math.nan
+    """Not corrected: picking the best trial can only raise it."""
+    standard_error: float = math.nan
+    p_value: float = math.nan
+    """Corrected for trials."""
+    probabilistic_sharpe: float = math.nan
+    deflated_sharpe: float = math.nan
+    years_needed: float = math.nan
+
+
+def judge(returns: np.ndarray, anchor: np.ndarray, periods_per_year: float, trials: Trials) -> Finding:
+    """From paired returns over the rate on cash, none of which informed the strategy."""
+    if len(returns) < LEAST_BARS:
+        return Finding("inconclusive", "short", len(returns))
+    bounds = difference(returns, anchor, periods_per_year)
+    lower, label = bounds.lower(LEVEL / trials.penalty), "inconclusive"
+    if lower > 0 and bounds.gain >= WORTHWHILE:
+        label = "edge"
+    elif bounds.upper < WORTHWHILE:
+        label = "no_edge"
+    moments = statistics.Moments.of(returns - anchor)
+    return Finding(
+        label=label,  # type: ignore[arg-type]
+        cause="bounds",
+        bars=len(returns),
+        gain=bounds.gain,
+        lower=lower,
+        upper=bounds.upper,
+        standard_error=bounds.error,
+        p_value=min(bounds.p_value * trials.penalty, 1.0),
+        probabilistic_sharpe=statistics.probabilistic_sharpe(moments),
+        deflated_sharpe=statistics.deflated_sharpe(moments, trials.total),
+        years_needed=statistics.minimum_track_record(moments) / periods_per_year,
+    )
+
+
+def unseen(contest: Contest) -> slice:
+    """The returns that can count: those of bars after all training and tuning."""
+    dates = [contest.inputs.settings.tuned_until]
+    dates += [model.settings.get("tuned_until") for walk in contest.walks.values() for model in walk.models]
+    seen = max(
+        [contest.seen_bars, *(contest.inputs.market.locate(date, "end") for date in set(dates) if date)]
+    )
+    return slice(max(seen - contest.records[contest.anchor].entry.bars.start - 1, 0), None)
+
+
+def never_opened(contest: Contest, name: str) -> bool:
+    return name in contest.walks and not any(model.gate for model in contest.walks[name].models)
+
+
+def judge_all(contest: Contest, trials: Trials) -> dict[str, Finding]:
+    """A finding for each candidate. The first is the most favourable, and so is the verdict of the study."""
+    counted, findings = unseen(contest), {}
+    anchor = contest.records[contest.anchor].excess_returns[counted]
+    for name in contest.candidates:
+        returns = contest.records[name].excess_returns[counted]
+        if never_opened(contest, name):
+            findings[name] = Finding("no_edge", "gate", len(returns), 0.0, 0.0, 0.0, 0.0, 1.0)
+        elif counted.start and len(returns) < LEAST_BARS:
+            findings[name] = Finding("inconclusive", "seen", len(returns))
+        else:
+            findings[name] = judge(returns, anchor, contest.inputs.market.periods_per_year, trials)
+    order = "edge", "inconclusive", "no_edge"
+    return dict(sorted(findings.items(), key=lambda item: (order.index(item[1].label), item[1].p_value)))

@@ -1,0 +1,124 @@
+"""The verdict in plain words: what it rests on, and what to try next."""
+
+from collections.abc import Mapping, Sequence
+
+from tradewind.evaluate.checks import Check
+from tradewind.evaluate.contest import Contest, Walk
+from tradewind.evaluate.metrics import measure
+from tradewind.evaluate.verdict import LEAST_BARS, WORTHWHILE, Finding, Trials, unseen
+from tradewind.strategy.gate import OPENS_AT
+
+SAME_CLOSE = "Orders fill at the close just seen, which no trader can do. Use these figures only to compare with papers."
+
+
+def headline(contest: Contest, name: str, finding: Finding) -> str:
+    anchor, gain = contest.anchor, f"{finding.gain:+.2f}"
+    if finding.cause == "gate":
+        text = f"{name} found nothing that held up on held-out bars, so it traded exactly as {anchor} did."
+    elif finding.cause == "seen":
+        text = f"Only {finding.bars} bars come after those that {name} was trained or tuned on; a verdict needs {LEAST_BARS}."
+    elif finding.cause == "short":
+        text = f"The record has {finding.bars} bars, and a verdict needs {LEAST_BARS}."
+    elif name == anchor:
+        text = f"{name} is the anchor itself. Choose another --anchor to judge it against."
+    elif finding.label == "edge":
+        text = f"{name} beat {anchor} by {finding.gain:.2f} of Sharpe ratio after costs, more than luck explains."
+    elif finding.label == "no_edge":
+        text = (
+            f"{name} is {gain} of Sharpe ratio from {anchor} after costs, and a worthwhile gain is ruled out."
+        )
+    else:
+        text = f"{name} is {gain} of Sharpe ratio from {anchor} after costs. This record cannot show or rule out an edge."
+    return text + " (With same-close fills.)" * (contest.inputs.settings.fill_at == "same_close")
+
+
+def reasons(contest: Contest, name: str, finding: Finding, trials: Trials) -> list[str]:
+    said = []
+    if finding.cause == "bounds" and name != contest.anchor:
+        said.append(
+            f"The true gain is likely between {finding.lower:+.2f} and {finding.upper:+.2f} (95% each side). An "
+            f"edge needs the lower bound over 0 and a gain of at least {WORTHWHILE}."
+        )
+        if trials.total > 1:
+            counts = zip(
+                trials, ("in this run", "in other runs on these symbols and dates", "declared"), strict=True
+            )
+            parts = ", ".join(f"{count:,} {where}" for count, where in counts if count)
+            said.append(f"The lower bound allows for {trials.total:,} trials: {parts}.")
+    if skipped := unseen(contest).start:
+        skipped = min(skipped, len(contest.records[name].returns))
+        said.append(
+            f"The first {skipped:,} bars informed training or tuning, so the verdict leaves them out."
+        )
+    if name in contest.walks:
+        said.append(_gate(contest, name, contest.walks[name]))
+    return said
+
+
+def _gate(contest: Contest, name: str, walk: Walk) -> str:
+    periods = contest.inputs.market.periods_per_year
+    alone, anchor = (
+        measure(contest.records[each], periods)["sharpe"] for each in (f"{name}_ungated", contest.anchor)
+    )
+    ungated = f"Ungated, its Sharpe ratio was {alone:.2f} against the anchor's {anchor:.2f}."
+    gates = [model.gate for model in walk.models]
+    if not walk.final.settings["gate"]:
+        return "The gate was switched off, so the whole learned tilt was traded."
+    if any(gates):
+        opened = (
+            f"in {sum(gate > 0 for gate in gates)} of {len(gates)} folds"
+            if len(gates) > 1
+            else "for this model"
+        )
+        return f"The gate opened {opened}, and let {walk_gate(walk):.0%} of the tilt through on average. {ungated}"
+    best = max(
+        (learner for model in walk.models for learner in model.learners), key=lambda learner: learner.score
+    )
+    return (
+        f"The gate never opened. At best the agent was {best.held_out_gain:+.2f} of Sharpe ratio from the anchor on "
+        f"held-out blocks, a score of {best.score:.1f}; the gate opens above {OPENS_AT:g}. {ungated}"
+    )
+
+
+def walk_gate(walk: Walk) -> float:
+    """The gate's mean opening over the bars of the test."""
+    total = sum(model.gate * run.bars for model, run in zip(walk.models, walk.bars, strict=True))
+    return total / sum(run.bars for run in walk.bars)
+
+
+def next_steps(contest: Contest, findings: Mapping[str, Finding], checks: Sequence[Check]) -> list[str]:
+    name, finding = next(iter(findings.items()))
+    periods, trained = contest.inputs.market.periods_per_year, name in contest.walks
+    if name == contest.anchor:
+        return []
+    if finding.cause in ("short", "seen"):
+        return ["Test on more bars that the strategy has never seen."]
+    steps = []
+    if finding.label == "edge":
+        if failed := [check.name.replace("_", " ") for check in checks if check.passed is False]:
+            steps.append(f"Look into the checks that failed: {', '.join(failed)}.")
+        if trained and not contest.inputs.settings.thorough:
+            steps.append(
+                "Run again with --thorough, to test on unseen assets and other paths through history."
+            )
+        if trained and name != contest.candidates[0]:
+            steps.append(
+                f"The saved model is {contest.candidates[0]}. To trade {name}, train it with --agent {name}."
+            )
+        return [*steps, "Trade it on paper before you commit money. Only new bars are beyond any search."]
+    if finding.label == "inconclusive" and finding.gain >= WORTHWHILE:
+        years = finding.bars / periods * (1 - finding.lower / finding.gain) ** 2
+        steps.append(
+            f"If the gain is real, a test of about {years:,.3g} years would show it. Add history or assets."
+        )
+    record = contest.records.get(f"{name}_ungated", contest.records[name])
+    totals, years = record.totals, len(record.returns) / periods
+    drag = (totals.fees + totals.slippage).sum() / max(record.equity.mean(), 1e-9) / years
+    if drag > 0.01:
+        whose = "the ungated agent's" if trained else "its"
+        steps.append(
+            f"Costs took {drag:.1%} of {whose} equity a year. Check that they match your broker's, or trade less."
+        )
+    if trained:
+        steps.append("Give the agent information that prices lack, with --features or --join.")
+    return [*steps, f"Until then, hold {contest.anchor}. Each new attempt on these dates raises the bar."]

@@ -1,0 +1,99 @@
+"""What a result assumed, and how to get it again."""
+
+import os
+import shlex
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from tradewind import archive
+from tradewind.data.load import Data
+from tradewind.evaluate.contest import Contest
+from tradewind.settings.features import label
+from tradewind.settings.study import RunSettings, TuneSettings
+from tradewind.settings.trading import AccountSettings, CostSettings, RiskSettings
+
+
+def command_of(settings: Any) -> str:
+    return (
+        "tune"
+        if isinstance(settings, TuneSettings)
+        else "run"
+        if isinstance(settings, RunSettings)
+        else "backtest"
+    )
+
+
+def _changed(settings: Any) -> dict[str, Any]:
+    return settings.model_dump(mode="json", exclude_defaults=True)
+
+
+def _flags(values: Mapping[str, Any]) -> Iterator[str]:
+    for name, value in values.items():
+        flag = name.replace("_", "-")
+        if isinstance(value, bool):
+            yield f"--{'' if value else 'no-'}{flag}"
+            continue
+        if isinstance(value, dict):
+            pairs = [f"{k}={'x'.join(map(str, v)) if isinstance(v, list) else v}" for k, v in value.items()]
+            value = pairs if name == "param" else ",".join(pairs)
+        for item in value if isinstance(value, list) else [value]:
+            yield from [f"--{flag}={item}"] if str(item).startswith("-") else [f"--{flag}", str(item)]
+
+
+def data_paths(data: Data) -> list[str]:
+    """Empty if the data was passed in memory."""
+    sources = data if isinstance(data, list | tuple) else [data]
+    return [os.fspath(source) for source in sources if isinstance(source, str | os.PathLike)]
+
+
+def reproduce(contest: Contest, paths: list[str], tested: Mapping[str, Any]) -> dict[str, Any]:
+    """`tested` is what a backtest was given, by the name of its flag."""
+    settings = contest.inputs.settings
+    named = {name: label(source) for name, source in tested.items() if source is not None}
+    words = ["tradewind", command_of(settings), *(paths or ["DATA"]), *_flags(named | _changed(settings))]
+    return {
+        "command": shlex.join(words),
+        "data": paths,
+        "data_sha256": contest.inputs.market.digest,
+        "settings": settings.model_dump(mode="json"),
+        "versions": archive.versions(),
+    }
+
+
+def assumptions(contest: Contest) -> list[str]:
+    settings, market = contest.inputs.settings, contest.inputs.market
+    changed = _changed(settings) | {"fee_bps": settings.fee_bps}
+
+    def listed(group: Any, *without: str) -> str:
+        names = (name for name in group.model_fields if name in changed and name not in without)
+        return ", ".join(f"{name} = {changed[name]}" for name in names)
+
+    fills = "at the next bar's open, or at its close where the data has no open"
+    if settings.fill_at == "same_close":
+        fills = "at that same close"
+    side = "market neutral" if settings.neutral else "long and short" if settings.shorts else "long only"
+    account = (
+        listed(AccountSettings, "cash", "short", "neutral") or "no leverage, borrowing costs or interest"
+    )
+    said = [
+        f"Decisions are made at a bar's close and filled {fills}.",
+        f"Costs and fills: {listed(CostSettings, 'fill_at')}. No other trading cost or tax is charged.",
+        f"The account starts with {settings.cash:,.0f} in cash and is {side}: {account}.",
+        f"Risk limits: {listed(RiskSettings) or 'none'}.",
+        f"A year has {market.periods_per_year:,g} bars. Sharpe ratios are of returns over the rate on cash.",
+        f"Baselines pay the same costs (rebalance = {settings.rebalance}).",
+    ]
+    if isinstance(settings, RunSettings):
+        history = f"the last {settings.window}" if settings.window else "all the bars"
+        said.append(
+            f"Each model was trained on {history} before its fold, and the account carries across folds."
+        )
+    if not contest.walks and contest.candidates[0] in ("weights", "policy"):
+        said.append(
+            "The strategy is taken to have been made without sight of later bars. Tradewind cannot check that."
+        )
+    if market.member.all() and market.tradable[-1].all() and len(market.symbols) > 1:
+        said.append(
+            "Every symbol survives to the last bar. If they were chosen with hindsight, all returns are flattered."
+        )
+    return said
