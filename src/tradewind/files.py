@@ -103,3 +103,11 @@ def write_csv(path: Path, table: pd.DataFrame) -> None:
         cells[as_text(name)] = column.to_numpy()
     with atomic(path) as scratch:
         pd.DataFrame(cells).to_csv(scratch, index=False, lineterminator="\n")
+
+
+def write_table(path: Path, table: pd.DataFrame) -> None:
+    """Write Parquet if the name asks for it, and otherwise CSV."""
+    if path.suffix.lower() != ".parquet":
+        return write_csv(path, table)
+    with atomic(path) as scratch:
+        table.to_parquet(scratch, index=False)

@@ -26,10 +26,10 @@ class State(NamedTuple):
 
 
 class Direct(eqx.Module):
-    iterations: int = param(100, "Gradient steps.", traced=True, gt=0)
+    iterations: int = param(80, "Gradient steps.", traced=True, gt=0)
     episodes: int = param(8, "Episodes behind each gradient step.", gt=0)
-    learning_rate: float = param(0.03, "First step size; it falls linearly to 0.", search=(2e-3, 0.1), gt=0)
-    weight_decay: float = param(1.0, "Pull of the weights toward 0.", search=(0.03, 5.0), ge=0)
+    learning_rate: float = param(0.025, "First step size; it falls linearly to 0.", search=(2e-3, 0.1), gt=0)
+    weight_decay: float = param(0.7, "Pull of the weights toward 0.", search=(0.03, 5.0), ge=0)
     network: Kind = param("shared", "The kind of network.")
     hidden: tuple[int, ...] = param((16,), "Width of each hidden layer.")
     dropout: float = param(0.0, "Share of hidden units dropped in training.", traced=False, ge=0, lt=1)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
+from cyclopts import Group, Parameter
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from tradewind.errors import UserError, unknown
@@ -25,12 +26,43 @@ Date = Annotated[str, BeforeValidator(str)]
 """A date or time as text. TOML dates, `datetime` and `Timestamp` values are taken too."""
 
 
+HEADINGS = {
+    "Options": "",
+    "Study": "Model Train Backtest Run Tune",
+    "Learning": "Anchor Task Learning",
+    "Features and universe": "Feature",
+    "Costs": "Cost",
+    "Account": "Account",
+    "Risk rules": "Risk",
+    "Verdict": "Tuned Verdict",
+    "Forecasts and news": "Forecast News",
+    "Reading data": "Data",
+    "Workers": "Worker",
+}
+"""In order, each with the groups of settings that it covers."""
+_PANELS = {title: Group.create_ordered(title) for title in HEADINGS}
+
+
 class Settings(BaseModel):
     """A frozen group of settings. Groups combine by inheritance, so that every name stays flat."""
 
     model_config = ConfigDict(
         extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False, arbitrary_types_allowed=True
     )
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        for name, field in cls.model_fields.items():
+            if name in cls.__annotations__:
+                shown = _shown if field.default not in (None, (), {}, False) else False
+                field.metadata.append(Parameter(group=_PANELS[cls.heading(name)], show_default=shown))
+
+    @classmethod
+    def heading(cls, name: str) -> str:
+        """The heading under which `--help`, configs and the docs list a setting."""
+        owner = next(base for base in reversed(cls.__mro__) if name in getattr(base, "model_fields", ()))
+        group = owner.__name__.removesuffix("Settings")
+        return next((title for title, groups in HEADINGS.items() if group in groups.split()), "Options")
 
     @classmethod
     def resolve(cls, config: str | Path | None = None, /, **given: Any) -> Self:
@@ -51,6 +83,10 @@ class Settings(BaseModel):
     def part(self, group: type["Settings"]) -> dict[str, Any]:
         """The settings of one group, as keywords."""
         return {name: getattr(self, name) for name in group.model_fields}
+
+
+def _shown(default: Any) -> str:
+    return ",".join(map(str, default)) if isinstance(default, tuple) else str(default)
 
 
 def explain(error: ValidationError) -> str:

@@ -47,7 +47,7 @@ class TaskSettings(Settings):
         description="For `utility`. If unset, the one that makes the market's own exposure the best.",
     )
     tracking_aversion: float = Field(
-        6.0, ge=0, description="For `utility`: the charge on straying from the anchor."
+        12.0, ge=0, description="For `utility`: the charge on straying from the anchor."
     )
 
 

@@ -11,7 +11,7 @@ from tradewind.settings.features import FeatureSettings
 from tradewind.settings.learning import AnchorSettings, LearningSettings
 from tradewind.settings.predictions import PredictionSettings
 from tradewind.settings.trading import TradingSettings
-from tradewind.settings.verdict import VerdictSettings
+from tradewind.settings.verdict import TunedSettings, VerdictSettings
 
 
 class WorkerSettings(Settings):
@@ -52,7 +52,7 @@ class ModelSettings(LearningSettings, MarketSettings):
     )
 
 
-class TrainSettings(WorkerSettings, VerdictSettings, ModelSettings):
+class TrainSettings(WorkerSettings, TunedSettings, ModelSettings):
     tensorboard: Path | None = Field(
         None, description="A folder to which learning curves go for TensorBoard."
     )
@@ -65,7 +65,7 @@ class BacktestSettings(VerdictSettings, MarketSettings):
     end: Date | None = Field(None, description="The last date to use.")
 
 
-class RunSettings(TrainSettings):
+class RunSettings(VerdictSettings, TrainSettings):
     seeds: int = Field(5, gt=0, le=1000, description=ModelSettings.model_fields["seeds"].description)
     test_start: Date | None = Field(
         None, description="The first test date; about the last 30% is tested if unset."

@@ -128,8 +128,8 @@ class Classroom:
         return jax.device_put(env)
 
     def env(self, runs: tuple[Run, ...] | None = None) -> MarketEnv:
-        """Episodes that lie wholly inside one of `runs` (at most two), or anywhere in the window."""
-        starts = np.zeros((2, 2), np.int32)
+        """Episodes that lie wholly inside one of `runs`, or anywhere in the window."""
+        starts = np.zeros((max(2, len(runs or ())), 2), np.int32)
         for row, run in enumerate(runs or (self.course.window,)):
             starts[row] = run.start, max(run.bars - self.settings.episode, 0)
         if not starts[:, 1].any() or self.course.window.stop > len(self.tape.frames.bar.close):

@@ -86,7 +86,7 @@ def prepare(data: Data, settings: MarketSettings, predictors: Archive | None = N
             raise UserError(f"The end, {end}, is before the data's first bar, {market.times[0]}.")
         market = market.take(slice(stop))
     market = enrich(market, settings)
-    if not settings.predicts:
+    if not settings.predicts and predictors is None:
         return Inputs(market, settings)
     from tradewind.strategy.predictions import attach
 

@@ -14,7 +14,7 @@ from tradewind.strategy import deploy
 from tradewind.strategy.inputs import prepare
 from tradewind.strategy.model import Model
 from tradewind.study import folder, walk
-from tradewind.study.conclude import conclude, diagnose
+from tradewind.study.conclude import conclude, diagnose, preflight
 from tradewind.study.curves import to_tensorboard
 from tradewind.study.progress import showing
 from tradewind.study.school import open_school, worker_count
@@ -72,11 +72,14 @@ def _study(data: Data, settings: RunSettings, out: Place, overwrite: bool, quiet
         search = tuning.search
     with folder.claim(out, OUTPUTS, overwrite) as store, showing(quiet) as progress:
         jobs.warm_up(worker_count(settings, 2 * settings.seeds * settings.blocks), "tradewind.study.worker")
-        contest = walk.walk(prepare(data, settings), store, progress, search)
+        inputs = prepare(data, settings)
+        preflight(inputs)
+        contest = walk.walk(inputs, store, progress, search)
         results = conclude(contest, data)
         if settings.tensorboard:
             to_tensorboard(results.model, settings.tensorboard)
         if out is not None:
+            _ = results.charts  # results are lazy, and a failure must not cost the old files
             folder.clear(Path(out), OUTPUTS)
             results.model.save(Path(out, MODEL))
             if search:

@@ -55,8 +55,9 @@ def backtest(
             contest = _of_fixed(
                 inputs, baseline, Path(weights) if isinstance(weights, str) else weights, strategy
             )
-        results = conclude(contest, data)
+        results = conclude(contest, data, model=model, baseline=baseline, weights=weights)
         if out is not None:
+            _ = results.charts  # results are lazy, and a failure must not cost the old files
             folder.clear(Path(out), FILES)
             results.save(Path(out))
     return results

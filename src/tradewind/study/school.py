@@ -277,7 +277,8 @@ def open_school(inputs: Inputs, store: Store, progress: Progress, jobs_to_run: i
     tape = jax.tree.map(lambda rows: rows.astype(np.float32) if rows.dtype == float else rows, inputs.tape())
     workers = worker_count(settings, jobs_to_run, sum(rows.nbytes for rows in jax.tree.leaves(tape)))
     # Workers need none of the user's tables and functions, which are in the tape by now.
-    light = settings.model_copy(update={"join": (), "feature_function": (), "universe": None, "anchor": None})
+    heavy = "join", "feature_function", "universe", "anchor", "benchmark", *settings.not_inherited
+    light = settings.model_copy(update=dict.fromkeys(heavy))
     try:
         with jobs.pool(worker.Shared(tape, light), workers, settings.cluster) as mapper:
             yield School(inputs, store, progress, mapper)
