@@ -162,7 +162,8 @@ def _added(
     """What each asset's departure from the anchor added to the return.
 
     Weight given to one asset is taken from the others, so it is measured against them. That removes the
-    market's move, which is most of the noise.
+    market's move, which is most of the noise. The others are taken halfway from the anchor's to those held:
+    against the anchor's alone, every asset with any edge would ask for the whole book.
     """
     anchor = now.anchor.weights
     profit = after.units * bar.close - before.units * (now.bar.close - bar.split * bar.dividend)
@@ -170,4 +171,6 @@ def _added(
     weights = after.units / bar.split * now.bar.close * per_equity
     others = ((anchor * returns).sum() - anchor * returns) / jnp.maximum(1 - anchor, 1e-3)
     invested = ((weights.sum() - weights) / jnp.maximum(1 - weights, 1e-3)).clip(0, 1)
-    return profit * per_equity - anchor * returns - (weights - anchor) * others * invested
+    rest = jnp.maximum(jnp.maximum(1 - weights, jnp.abs(weights).sum() - jnp.abs(weights)), 1e-3)
+    held = ((weights * returns).sum() - weights * returns) / rest
+    return profit * per_equity - anchor * returns - (weights - anchor) * (others * invested + held) / 2
