@@ -18,13 +18,28 @@ from tradewind.sim.tape import make_tape
 
 BARS, ASSETS = 80, 5
 COSTS = {
-    **{"fee_bps": 15, "buy_tax_bps": 50, "sell_tax_bps": 10, "fixed_fee": 2, "share_fee": 0.01},
-    **{"spread_bps": 20, "slippage_bps": 5, "impact": 1, "max_participation": 0.1, "min_trade": 50},
-    **{"lot": "A000=10,A001=1", "delist_haircut": 0.4},
+    "fee_bps": 15,
+    "buy_tax_bps": 50,
+    "sell_tax_bps": 10,
+    "fixed_fee": 2,
+    "share_fee": 0.01,
+    "spread_bps": 20,
+    "slippage_bps": 5,
+    "impact": 1,
+    "max_participation": 0.1,
+    "min_trade": 50,
+    "lot": "A000=10,A001=1",
+    "delist_haircut": 0.4,
 }
 LIMITS = {
-    **{"max_position": 0.4, "groups": "A000=x,A001=x,A002=y", "max_group": 0.5, "max_gross": 1.2},
-    **{"stop_loss": 0.15, "stop_loss_wait": 3, "max_drawdown": 0.7, "target_volatility": 0.5},
+    "max_position": 0.4,
+    "groups": "A000=x,A001=x,A002=y",
+    "max_group": 0.5,
+    "max_gross": 1.2,
+    "stop_loss": 0.15,
+    "stop_loss_wait": 3,
+    "max_drawdown": 0.7,
+    "target_volatility": 0.5,
 }
 FINANCE = {"short": True, "borrow_bps": 300, "margin_bps": 200, "interest_bps": 400}
 BOOKS = {

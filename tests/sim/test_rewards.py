@@ -13,10 +13,20 @@ from tradewind.runtime import exact
 from tradewind.sim.rewards import REWARDS, Moments, Tick, differential_sharpe
 
 TICK = Tick(
-    **{"net": -0.02, "anchor": 0.01, "equity": 900.0, "first_equity": 800.0, "peak": 1_000.0},
-    **{"moments": Moments(0.001, 1e-4, 5e-5), "turnover": 0.1, "exposure": 0.75, "unrealised": 0.05},
-    **{"last": True, "volatility": 0.01, "recent_volatility": 0.025},
-    **{"risk_aversion": 2.0, "tracking_aversion": 6.0},
+    net=-0.02,
+    anchor=0.01,
+    equity=900.0,
+    first_equity=800.0,
+    peak=1_000.0,
+    moments=Moments(0.001, 1e-4, 5e-5),
+    turnover=0.1,
+    exposure=0.75,
+    unrealised=0.05,
+    last=True,
+    volatility=0.01,
+    recent_volatility=0.025,
+    risk_aversion=2.0,
+    tracking_aversion=6.0,
 )
 EXPECTED = {
     "utility": -0.03 - (2 * (0.0004 - 0.0001) + 6 * 0.0009) / 2,

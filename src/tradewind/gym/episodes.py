@@ -1,0 +1,101 @@
+"""From data and settings to the market problem that the Gymnasium environments play."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import equinox as eqx
+from jax import Array
+
+from tradewind.agents.protocol import Observation, Outcome, Spec
+from tradewind.data.load import Data
+from tradewind.data.market import Market
+from tradewind.errors import UserError
+from tradewind.features import leaks
+from tradewind.gym.scaling import Scaling
+from tradewind.runtime import exact
+from tradewind.settings.gym import GymSettings
+from tradewind.sim.env import MarketEnv, State
+from tradewind.sim.rules import check_names
+from tradewind.splits import Run
+from tradewind.strategy.course import Classroom, Course
+from tradewind.strategy.inputs import prepare
+
+_DEFAULTS: dict[str, dict[str, Any]] = {
+    "portfolio": {"task": "scores"},
+    "single_asset": {"task": "position"},
+    "shares": {"task": "shares", "lot": 1},
+}
+
+
+class Episodes(eqx.Module):
+    """The training environment, but each episode begins in cash, as a backtest does."""
+
+    env: MarketEnv
+
+    @property
+    def spec(self) -> Spec:
+        return self.env.spec
+
+    def reset(self, key: Array) -> State:
+        drawn = self.env.reset(key)
+        return self.env.start(drawn.bar, drawn.end)
+
+    def observe(self, state: State) -> Observation:
+        return self.env.observe(state)
+
+    def step(self, state: State, action: Array, key: Array) -> tuple[State, Outcome]:
+        return self.env.step(state, action, key)
+
+
+@dataclass(frozen=True, eq=False)
+class Setup:
+    """What an environment was made from."""
+
+    data: Data
+    settings: GymSettings
+    market: Market
+    """Up to the environment's last bar."""
+    scaling: Scaling
+
+
+def _resolve(kind: str, config: str | Path | None, given: dict[str, Any]) -> GymSettings:
+    settings = {"reward": "log_return", **_DEFAULTS[kind], **GymSettings.resolve(config, **given).given()}
+    if kind == "single_asset" and settings["task"] == "position":
+        settings.setdefault("short", True)
+    return GymSettings.resolve(**settings)
+
+
+def build(
+    kind: str,
+    data: Data | None = None,
+    scaling: Scaling | None = None,
+    config: str | Path | None = None,
+    **given: Any,
+) -> tuple[Episodes, Setup]:
+    if data is None:
+        raise UserError("Give the bars to trade as data=: a file, a folder, a DataFrame or a Market.")
+    settings = _resolve(kind, config, given)
+    inputs = prepare(data, settings)
+    market = inputs.market
+    check_names(settings, market.symbols)
+    if kind == "single_asset" and len(market.symbols) > 1:
+        raise UserError(
+            f"SingleAsset-v0 trades one asset, and the data has {len(market.symbols)}. "
+            f"Choose one, such as symbols={market.symbols[0]!r}."
+        )
+    window = Run(market.locate(settings.start, "start") if settings.start else 0, len(market))
+    steps = settings.episode or max(window.bars - 1, 1)
+    if steps >= window.bars:
+        raise UserError(f"An episode needs {steps + 1} bars, and there are {window.bars} from start to end.")
+
+    tape = inputs.tape(window.start)
+    if scaling is None:
+        leaks.check(market, settings, inputs.features, window.stop)
+        course = Course.fit(tape, window, inputs.rules, settings.turbulence_quantile)
+        scaling = Scaling.of(course, inputs.features)
+    else:
+        course = scaling.course(inputs, window)
+    with exact():
+        env = Classroom(tape, course, settings.model_copy(update={"episode": steps}), every_asset=True).env()
+    return Episodes(replace(env, reward_unit=1.0)), Setup(data, settings, market, scaling)
