@@ -20,14 +20,15 @@ def descend(
     state: optax.OptState,
     rate: Array | float,
     *,
-    decay: Array | float | None = None,
+    decay: Any = None,
     max_norm: Array | float | None = None,
 ) -> tuple[Any, optax.OptState]:
-    """One step of AdamW, after clipping the gradient's norm."""
+    """One step of AdamW, after clipping the gradient's norm. `decay` is a number, or a tree prefix of them."""
     if max_norm is not None:
-        shrink = jnp.minimum(1, max_norm / (optax.tree.norm(gradients) + 1e-12))
-        gradients = optax.tree.scale(shrink, gradients)
+        # On a CPU, a dot product is much quicker than a sum of squares.
+        norm = jnp.sqrt(sum(jnp.vdot(leaf, leaf) for leaf in jax.tree.leaves(gradients)))
+        gradients = optax.tree.scale(jnp.minimum(1, max_norm / (norm + 1e-12)), gradients)
     steps, state = _ADAM.update(gradients, state)
     if decay is not None:
-        steps = optax.tree.add_scale(steps, decay, weights)
+        steps = jax.tree.map(lambda s, d, w: s + d * w, steps, jax.tree.broadcast(decay, weights), weights)
     return jax.tree.map(lambda weight, step: weight - rate * step, weights, steps), state

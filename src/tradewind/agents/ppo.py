@@ -60,12 +60,12 @@ class PPO(eqx.Module):
     rollout: int = param(32, "Steps that each copy takes between updates.", gt=0)
     batch: int = param(512, "Steps behind each gradient step.", gt=0)
     epochs: int = param(2, "Passes over each rollout.", gt=0)
-    learning_rate: float = param(0.01, "First step size; it falls linearly to 0.", search=(1e-3, 0.05), gt=0)
-    weight_decay: float = param(0.1, "Pull of the weights toward 0.", search=(0.01, 1.0), ge=0)
+    learning_rate: float = param(0.005, "First step size; it falls linearly to 0.", search=(5e-4, 0.02), gt=0)
+    weight_decay: float = param(0.3, "Pull of the weights toward 0.", search=(0.03, 2.0), ge=0)
     discount: float = param(0.9, "Worth of a reward one step later.", search=(0.5, 0.99), ge=0, le=1)
     trace: float = param(0.8, "The λ of the advantage: 0 trusts the critic, 1 the rewards.", ge=0, le=1)
     clip: float = param(0.2, "How far a probability ratio may stray from 1.", gt=0)
-    noise: float = param(0.3, "First deviation of continuous actions.", search=(0.1, 1.0), gt=0)
+    noise: float = param(0.25, "First deviation of continuous actions.", search=(0.1, 0.6), gt=0)
     entropy: float = param(0.0, "Bonus for keeping the actions random.", ge=0)
     max_norm: float = param(1.0, "Gradients are scaled down to this norm.", gt=0)
     critic: bool = param(True, "Learn values. Without them, the advantage is the plain return.")
@@ -100,13 +100,21 @@ class PPO(eqx.Module):
         if not jax.tree.leaves(memory):  # each step is then a sequence of its own
             lesson = jax.tree.map(lambda x: x.reshape(1, -1, *x.shape[2:]), lesson)
 
+        # Decay is for the networks. It would pull the noise toward a deviation of 1.
+        decay = jax.tree.map(
+            lambda part: self.weight_decay if isinstance(part, Network) else 0.0,
+            state.learner,
+            is_leaf=lambda part: isinstance(part, Network),
+        )
+
         def learn(carry: tuple[Learner, Any], rows: Array | slice) -> tuple[tuple[Learner, Any], Array]:
             learner, optimiser = carry
             part = jax.tree.map(lambda x: x[rows], memory), jax.tree.map(lambda x: x[:, rows], lesson)
             loss, gradients = jax.value_and_grad(self._loss)(learner, *part)
             rate = self.learning_rate * (1 - progress)
-            limits = {"decay": self.weight_decay, "max_norm": self.max_norm}
-            return optimise.descend(learner, gradients, optimiser, rate, **limits), loss
+            return optimise.descend(
+                learner, gradients, optimiser, rate, decay=decay, max_norm=self.max_norm
+            ), loss
 
         length, sequences = lesson.ended.shape
         size = max(self.batch // length, 1)
@@ -169,14 +177,16 @@ def _mean(x: Array, counted: Array) -> Array:
 
 
 def ppo_lstm() -> PPO:
-    return PPO(network="lstm")
+    return PPO(network="lstm", steps=150_000, weight_decay=0.6)
 
 
 def a2c() -> PPO:
     """One gradient step on each short rollout, where every ratio is 1 (Huang et al. 2022)."""
-    return PPO(rollout=16, epochs=1)
+    return PPO(steps=500_000, rollout=16, epochs=1)
 
 
 def reinforce() -> PPO:
     """Williams 1992: one gradient step on discounted returns, with their mean as the baseline."""
-    return PPO(epochs=1, batch=1024, critic=False)
+    return PPO(
+        steps=800_000, batch=1024, epochs=1, learning_rate=0.01, weight_decay=0.15, discount=0.8, critic=False
+    )
