@@ -13,11 +13,16 @@ _HOMES = {
     "orders": "live.orders",
     "Model": "strategy.model",
     "Results": "report.results",
+    "compare": "report.comparison",
+    "lesson": "study.lesson",
     "demo": "study.api",
     "run": "study.api",
     "train": "study.api",
     "tune": "study.api",
     "backtest": "study.backtest",
+    "forecast": "study.forecast",
+    "train_sentiment": "news.api",
+    "score_sentiment": "news.api",
 }
 __all__ = list(_HOMES)
 

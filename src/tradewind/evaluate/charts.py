@@ -19,11 +19,12 @@ def _thin(length: int, most: int = _POINTS) -> np.ndarray:
     return np.unique(np.linspace(0, length - 1, min(length, most)).round().astype(int))
 
 
-def _short(values: Any) -> np.ndarray:
-    """Rounded to about six figures of the largest, which halves a page's data."""
+def _short(values: Any) -> list[Any]:
+    """As JSON holds them, rounded to about six figures of the largest, which halves a page's data."""
     values = np.asarray(values, dtype=float)
-    largest = np.abs(values).max(where=np.isfinite(values), initial=1e-12)
-    return values.round(5 - int(np.floor(np.log10(largest))))
+    known = np.isfinite(values)
+    digits = 5 - int(np.floor(np.log10(np.abs(values).max(where=known, initial=1e-12))))
+    return np.where(known, values.round(digits).astype(object), np.array(None)).tolist()
 
 
 def _stamps(times: pd.DatetimeIndex) -> list[str]:
@@ -51,7 +52,7 @@ def charts(contest: Contest, candidate: str, benchmark: pd.Series | None) -> dic
         "prices": _prices(own, market),
     }
     if benchmark is not None:
-        drawn["benchmark"] = {benchmark.name: _short(benchmark.to_numpy()[shown])}
+        drawn["benchmark"] = {str(benchmark.name): _short(benchmark.to_numpy()[shown])}
     if candidate in contest.walks:
         seeds = np.array([record.equity[shown] for record in contest.seeds[candidate]])
         drawn["seeds"] = [_short(seeds.min(axis=0)), _short(seeds.max(axis=0))] if len(seeds) > 1 else None
@@ -128,7 +129,7 @@ def _prices(records: dict[str, Record], market: Market) -> list[dict[str, Any]]:
                 "times": _stamps(first.times[steps + 1]),
                 "prices": _short(price),
                 "values": _short(value[steps, asset]),
-                "of": np.count_nonzero(size),
+                "of": int(np.count_nonzero(size)),
             }
         closes = _short((market.close[bars, asset] * restated)[shown])
         assets.append({"symbol": market.symbols[asset], "closes": closes, "trades": marks})

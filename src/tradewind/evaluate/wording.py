@@ -8,7 +8,9 @@ from tradewind.evaluate.metrics import measure
 from tradewind.evaluate.verdict import LEAST_BARS, WORTHWHILE, Finding, Trials, unseen
 from tradewind.strategy.gate import OPENS_AT
 
-SAME_CLOSE = "Orders fill at the close just seen, which no trader can do. Use these figures only to compare with papers."
+SAME_CLOSE = (
+    "Orders fill at the close just seen, which no trader can do. Use this only to compare with papers."
+)
 
 
 def headline(contest: Contest, name: str, finding: Finding) -> str:
@@ -16,7 +18,7 @@ def headline(contest: Contest, name: str, finding: Finding) -> str:
     if finding.cause == "gate":
         text = f"{name} found nothing that held up on held-out bars, so it traded exactly as {anchor} did."
     elif finding.cause == "seen":
-        text = f"Only {finding.bars} bars come after those that {name} was trained or tuned on; a verdict needs {LEAST_BARS}."
+        text = f"Only {finding.bars} bars follow those that {name} was trained or tuned on, too few to judge."
     elif finding.cause == "short":
         text = f"The record has {finding.bars} bars, and a verdict needs {LEAST_BARS}."
     elif name == anchor:
@@ -28,7 +30,7 @@ def headline(contest: Contest, name: str, finding: Finding) -> str:
             f"{name} is {gain} of Sharpe ratio from {anchor} after costs, and a worthwhile gain is ruled out."
         )
     else:
-        text = f"{name} is {gain} of Sharpe ratio from {anchor} after costs. This record cannot show or rule out an edge."
+        text = f"{name} is {gain} of Sharpe ratio from {anchor} after costs. An edge is neither shown nor ruled out."
     return text + " (With same-close fills.)" * (contest.inputs.settings.fill_at == "same_close")
 
 

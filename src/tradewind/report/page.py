@@ -11,7 +11,6 @@ from typing import Any, Literal, NamedTuple
 import jinja2
 import pandas as pd
 
-from tradewind.files import to_json
 from tradewind.report import formats
 
 
@@ -96,26 +95,23 @@ def render(title: str, sections: Mapping[str, Sequence[Part]], subtitle: str = "
         ]:
             kept[heading] = parts
     figures = [part for parts in kept.values() for part in parts if isinstance(part, Figure)]
-    drawn = _escaped(json.loads(to_json([{"data": each.data, "layout": each.layout} for each in figures])))
     environment = jinja2.Environment(loader=jinja2.PackageLoader("tradewind.report"), autoescape=True)
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters |= {
         "kind": lambda part: type(part).__name__,
         "cell": lambda value: value if isinstance(value, Cell) else Cell(formats.cell(value)),
     }
     template = environment.get_template("page.html")
-    return template.render(
-        title=title, subtitle=subtitle, sections=kept, figures=drawn, plotly=figures and _plotly()
+    scripts = {"figures": _script(figures), "plotly": _plotly()} if figures else {"figures": "[]"}
+    return template.render(title=title, subtitle=subtitle, sections=kept, **scripts)
+
+
+def _script(figures: Sequence[Figure]) -> str:
+    """A JavaScript literal. Plotly reads tags in any label, so <, > and & go as entities, which it shows as text."""
+    drawn = [{"data": each.data, "layout": each.layout} for each in figures]
+    text = json.dumps(
+        drawn, separators=(",", ":"), default=lambda v: v.tolist() if hasattr(v, "tolist") else str(v)
     )
-
-
-def _escaped(value: Any) -> Any:
-    """Plotly reads tags and links in any label, so none may reach it."""
-    if isinstance(value, dict):
-        return {key: _escaped(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_escaped(item) for item in value]
-    return html.escape(value, quote=False) if isinstance(value, str) else value
+    return html.escape(text, quote=False)
 
 
 def _plotly() -> str:

@@ -90,8 +90,8 @@ class Results:
         return study_page.render(self.summary, self.charts)
 
     def _repr_html_(self) -> str:
-        page = html.escape(self.to_html())
-        return f'<iframe title="Report" sandbox="allow-scripts" srcdoc="{page}" style="width:100%;height:800px;border:0"></iframe>'
+        frame = 'title="Report" sandbox="allow-scripts" style="width:100%;height:800px;border:0"'
+        return f'<iframe {frame} srcdoc="{html.escape(self.to_html())}"></iframe>'
 
     def __repr__(self) -> str:
         return f"Results({self.verdict['label']}: {self.verdict['headline']})"

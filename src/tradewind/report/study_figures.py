@@ -100,8 +100,8 @@ class Drawing:
             self._lines("Costs so far", activity["times"], activity["costs"], ".3~s"),
         ]
 
-    def prices(self, note: str = "") -> list[Part]:
-        drawn: list[Part] = []
+    def prices(self) -> list[Figure]:
+        drawn = []
         for asset in self.charts["prices"]:
             traces = [
                 figures.line("close", self.charts["times"], asset["closes"], GREY, 1.2, showlegend=False)
@@ -114,7 +114,7 @@ class Drawing:
                 )
                 cut = f"the largest {len(made['times'])} of " * (made["of"] > len(made["times"]))
                 counts.append(f"{cut}{made['of']:,} by {name}")
-            said = note or f"Marked: {'; '.join(reversed(counts))}."
+            said = f"Marked: {'; '.join(reversed(counts))}."
             layout, alone = {"hovermode": "closest"}, len(self.charts["prices"]) == 1
             drawn.append(Figure(f"Trades in {asset['symbol']}", traces, layout, said, wide=alone))
         return drawn

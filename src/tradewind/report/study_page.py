@@ -13,9 +13,16 @@ Summary = dict[str, Any]
 def render(summary: Summary, charts: dict[str, Any]) -> str:
     drawn, verdict = study_figures.Drawing(summary, charts), summary["verdict"]
     sections = {
-        "Verdict": [*_verdict(summary), drawn.equity()],
+        "Verdict": [
+            banner(verdict),
+            tiles(summary),
+            Notes(verdict["reasons"], "Why"),
+            Notes(verdict["next_steps"], "What to try next"),
+            Notes(summary["warnings"], "Warnings", warning=True),
+            drawn.equity(),
+        ],
         "Performance": [
-            strategies_table(summary),
+            _strategies(summary),
             drawn.drawdown(),
             drawn.rolling(),
             _months(verdict, charts["months"]),
@@ -38,7 +45,12 @@ def render(summary: Summary, charts: dict[str, Any]) -> str:
     return page.render(title, sections, f.extent(summary))
 
 
-def _verdict(summary: Summary) -> list[Part]:
+def banner(verdict: Summary) -> Banner:
+    tones: dict[str, Any] = {"edge": "good", "no_edge": "plain", "inconclusive": "unsure"}
+    return Banner(f.LABELS[verdict["label"]], verdict["headline"], tones[verdict["label"]])
+
+
+def tiles(summary: Summary) -> Tiles:
     verdict, checks = summary["verdict"], [c["passed"] for c in summary["checks"] if c["passed"] is not None]
     ours, anchor = (summary["strategies"][verdict[role]] for role in ("strategy", "anchor"))
     bounds = (
@@ -46,29 +58,22 @@ def _verdict(summary: Summary) -> list[Part]:
     )
     if "ungated_sharpe" in ours and not bounds:
         bounds = f"ungated {f.gain(ours['ungated_sharpe'] - anchor['sharpe'])}"
-    tiles = [("Sharpe over the anchor", f.gain(verdict["gain"]), bounds)]
+    shown = [("Sharpe over the anchor", f.gain(verdict["gain"]), bounds)]
     for title, key in (
         ("Sharpe ratio", "sharpe"),
         ("Annual return", "annual_return"),
         ("Worst drawdown", "max_drawdown"),
     ):
         written = f.METRICS[key][1]
-        tiles.append((title, written(ours[key]), f"anchor {written(anchor[key])}"))
+        shown.append((title, written(ours[key]), f"anchor {written(anchor[key])}"))
     if "gate" in ours:
-        tiles.append(("Gate open", f.share(ours["gate"]), f"saved model {f.share(ours['final_gate'])}"))
+        shown.append(("Gate open", f.share(ours["gate"]), f"saved model {f.share(ours['final_gate'])}"))
     if checks:
-        tiles.append(("Checks passed", f"{sum(checks)} of {len(checks)}", f"by {summary['checked']}"))
-    tones: dict[str, Any] = {"edge": "good", "no_edge": "plain", "inconclusive": "unsure"}
-    return [
-        Banner(f.LABELS[verdict["label"]], verdict["headline"], tones[verdict["label"]]),
-        Tiles(tiles),
-        Notes(verdict["reasons"], "Why"),
-        Notes(verdict["next_steps"], "What to try next"),
-        Notes(summary["warnings"], "Warnings", warning=True),
-    ]
+        shown.append(("Checks passed", f"{sum(checks)} of {len(checks)}", f"by {summary['checked']}"))
+    return Tiles(shown)
 
 
-def strategies_table(summary: Summary) -> Table:
+def _strategies(summary: Summary) -> Table:
     columns = f.METRICS | {"alpha": ("Alpha", f.percent), "beta": ("Beta", f.ratio)}
     rows = [
         [name, *(show(row.get(k)) for k, (_, show) in columns.items())]
@@ -110,7 +115,7 @@ def _checks(summary: Summary) -> list[Part]:
         ]
         for c in summary["checks"]
     ]
-    note = "Checks show where a result is fragile. They do not change the verdict, and chance alone passes about half."
+    note = "Checks show where a result is fragile. They do not change the verdict."
     if summary["checked"] != summary["verdict"]["strategy"]:
         note += " The gate never opened, so these are of the agent without it."
     return [Table([f"Before {summary['checked']} goes live", "Value", "Result"], rows, note=note)]

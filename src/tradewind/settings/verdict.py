@@ -6,11 +6,14 @@ from tradewind.settings.base import Date, Settings
 from tradewind.settings.features import Source
 
 
-class VerdictSettings(Settings):
+class TunedSettings(Settings):
     tuned_until: Date | None = Field(
         None,
         description="The last date that these settings were chosen on. Bars up to it cannot show an edge.",
     )
+
+
+class VerdictSettings(TunedSettings):
     prior_trials: int = Field(
         0,
         ge=0,

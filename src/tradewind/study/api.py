@@ -75,7 +75,11 @@ def _study(data: Data, settings: RunSettings, out: Place, overwrite: bool, quiet
         inputs = prepare(data, settings)
         preflight(inputs)
         contest = walk.walk(inputs, store, progress, search)
-        results = conclude(contest, data)
+        if settings.predicts:
+            from tradewind.study.ablation import appraise
+
+            contest = appraise(contest, store, progress, search)
+        results = conclude(contest, data, progress)
         if settings.tensorboard:
             to_tensorboard(results.model, settings.tensorboard)
         if out is not None:

@@ -1,7 +1,6 @@
 """From a finished contest to results. What a caller may never ask for is worked out on first use."""
 
 import functools
-import json
 from dataclasses import replace
 from typing import Any
 
@@ -14,10 +13,10 @@ from tradewind.evaluate.contest import Contest
 from tradewind.evaluate.metrics import measure
 from tradewind.evaluate.probes import diagnose
 from tradewind.evaluate.verdict import Trials
-from tradewind.files import to_json
 from tradewind.report.results import FORMAT, Parts, Results
 from tradewind.strategy.inputs import Inputs
-from tradewind.study import ledger, provenance
+from tradewind.study import ledger, provenance, thorough
+from tradewind.study.progress import Progress
 from tradewind.study.summary import summarise
 
 __all__ = ["conclude", "diagnose", "preflight"]
@@ -31,7 +30,7 @@ def preflight(inputs: Inputs) -> None:
     ledger.location()
 
 
-def conclude(contest: Contest, data: Data, **tested: Any) -> Results:
+def conclude(contest: Contest, data: Data, progress: Progress | None = None, **tested: Any) -> Results:
     """Enter the candidates in the ledger, and give their results. `tested` is what a backtest was given."""
     inputs, records = contest.inputs, contest.records
     settings, paths = inputs.settings, provenance.data_paths(data)
@@ -39,26 +38,26 @@ def conclude(contest: Contest, data: Data, **tested: Any) -> Results:
     index = None if levels is None else benchmark.beside(levels, records[contest.anchor])
     attempt = ledger.Attempt.of(contest)
     attempt.record()
-    further: dict[str, Any] = {}
     if provenance.command_of(settings) != "backtest":
         contest = _diagnosed(contest)
+    further = functools.partial(thorough.run_checks, contest, progress) if settings.thorough else None
 
     @functools.cache
     def summary() -> dict[str, Any]:
         # Counted only now, so that whoever runs many backtests and then asks about the best pays for them all.
         trials = Trials(max(len(attempt.names), 1), attempt.others(), settings.prior_trials)
         found = summarise(contest, trials, index, further)
-        return _as_saved(
-            {"format": FORMAT} | found | {"reproduce": provenance.reproduce(contest, paths, tested)}
-        )
+        return {"format": FORMAT} | found | {"reproduce": provenance.reproduce(contest, paths, tested)}
 
+    if further:
+        summary()  # it trains, so do it while the progress bar is up
     times, periods = records[contest.anchor].times.rename("time"), inputs.market.periods_per_year
     parts = Parts(
         summary=summary,
         metrics=lambda: pd.DataFrame({name: measure(record, periods) for name, record in records.items()}).T,
         equity=lambda: pd.DataFrame({name: record.equity for name, record in records.items()}, times),
         orders=lambda: _orders(contest),
-        charts=lambda: _as_saved(charts(contest, summary()["verdict"]["strategy"], index)),
+        charts=lambda: charts(contest, summary()["verdict"]["strategy"], index),
     )
     return Results(parts, contest.walks[contest.candidates[0]].final if contest.walks else None)
 
@@ -73,11 +72,6 @@ def _diagnosed(contest: Contest) -> Contest:
         )
         walks[name] = replace(walk, final=replace(walk.final, warnings=warnings))
     return replace(contest, walks=walks)
-
-
-def _as_saved(values: dict[str, Any]) -> dict[str, Any]:
-    """So that fresh results and results read from a folder are alike."""
-    return json.loads(to_json(values))
 
 
 def _orders(contest: Contest) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """The contents of summary.json."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
@@ -13,20 +14,23 @@ from tradewind.evaluate.checks import Check, run_checks, subject
 from tradewind.evaluate.contest import Contest
 from tradewind.evaluate.metrics import measure, sharpe
 from tradewind.evaluate.verdict import LEAST_BARS, Trials, judge_all, unseen
-from tradewind.files import iso_times
+from tradewind.files import iso_times, to_json
 from tradewind.study.provenance import assumptions, command_of
 
 
 def summarise(
-    contest: Contest, trials: Trials, index: pd.Series | None, further: dict[str, Sequence[Check]]
+    contest: Contest,
+    trials: Trials,
+    index: pd.Series | None,
+    further: Callable[[str], list[Check]] | None = None,
 ) -> dict[str, Any]:
-    """`further` holds the checks that trained again, by candidate."""
+    """`further` gives more checks of a candidate."""
     market, findings = contest.inputs.market, judge_all(contest, trials)
     name, finding = next(iter(findings.items()))
     record, checked = contest.records[name], subject(contest, name)
-    checks = [*run_checks(contest, name), *further.get(name, ())]
+    checks = [*run_checks(contest, name), *(further(name) if further else ())]
     start, end = iso_times(record.times[[0, -1, 1]])[:2]
-    return {
+    summary = {
         "command": command_of(contest.inputs.settings),
         "verdict": {
             **asdict(finding),
@@ -61,6 +65,7 @@ def summarise(
         "warnings": _warnings(contest),
         "assumptions": assumptions(contest),
     }
+    return json.loads(to_json(summary))  # so that fresh and saved results are alike
 
 
 def _strategies(contest: Contest) -> dict[str, Any]:

@@ -15,7 +15,6 @@ const look = {
   xaxis: { ...axis, showgrid: false, zeroline: false },
   yaxis: axis,
 };
-const figures = JSON.parse(document.getElementById("figures").textContent);
 
 // One figure a turn, so that the verdict can be read while the rest are drawn.
 (async () => {
