@@ -1,0 +1,87 @@
+"""The labelled history that one fit may see, and its purged splits."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from tradewind.features.table import Features, Scaler
+from tradewind.forecasts.targets import Labels
+from tradewind.splits import Run, purged
+
+FEWEST = 20
+"""Labelled bars, each a horizon long, without which nothing is fitted."""
+BLOCKS = 3
+_CLIP = 5.0
+_SCALER_ROWS = 50_000
+
+
+def rows(features: Features, bars: np.ndarray, assets: np.ndarray) -> np.ndarray:
+    """An asset's features beside the market's: [..., feature]. Before the first bar they are missing."""
+    known = bars.clip(0)
+    values = np.concatenate([features.values[known, assets], features.market[known]], axis=-1)
+    values[bars < 0] = np.nan
+    return values
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """Cells of the market, in order of time, whose labels were complete within `window`."""
+
+    features: Features
+    labels: Labels
+    window: Run
+    bars: np.ndarray
+    assets: np.ndarray
+    level: float
+    scaler: Scaler
+
+    @classmethod
+    def within(cls, window: Run, features: Features, labels: Labels, member: np.ndarray) -> "Examples | None":
+        """None if there are too few. No price from bar `window.stop` on is used."""
+        labelled = slice(window.start, max(window.stop - labels.horizon, window.start))
+        usable = labels.live[labelled] & member[labelled] & np.isfinite(labels.outcome[labelled])
+        if usable.any(axis=1).sum() < max(FEWEST, 2 * BLOCKS * labels.horizon):
+            return None
+        bars, assets = np.nonzero(usable)
+        bars = bars + window.start
+        some = _sample(len(bars), _SCALER_ROWS)
+        scaler = Scaler.fit(rows(features, bars[some], assets[some]))
+        span = Run(int(bars[0]), window.stop)
+        return cls(features, labels, span, bars, assets, labels.level(bars, assets), scaler)
+
+    def __len__(self) -> int:
+        return len(self.bars)
+
+    @cached_property
+    def x(self) -> np.ndarray:
+        return self.scaler(rows(self.features, self.bars, self.assets))
+
+    @cached_property
+    def y(self) -> np.ndarray:
+        """Clipped, so that one crash or bad quote cannot steer a fit."""
+        surprise = self.labels.surprise(self.level, self.bars, self.assets).clip(-_CLIP, _CLIP)
+        return (surprise - surprise.mean()).astype(np.float32)
+
+    def take(self, chosen: np.ndarray) -> "Examples":
+        return replace(self, bars=self.bars[chosen], assets=self.assets[chosen])
+
+    def at_most(self, count: int) -> "Examples":
+        return self if len(self) <= count else self.take(_sample(len(self), count))
+
+    def splits(self) -> list[tuple["Examples", "Examples"]]:
+        """For each block, the examples whose labels share no return with the block's, and the block's."""
+        horizon = self.labels.horizon
+        window = Run(self.window.start, int(self.bars[-1]) + 1)
+        splits = purged(window, BLOCKS, purge=horizon, embargo=horizon)
+        pairs = [(self._inside(split.train), self._inside(split.test)) for split in splits]
+        return [(train, test) for train, test in pairs if len(train) > 1 and len(test)]
+
+    def _inside(self, runs: Sequence[Run]) -> "Examples":
+        return self.take(np.searchsorted(np.ravel(runs), self.bars, side="right") % 2 == 1)
+
+
+def _sample(total: int, count: int) -> np.ndarray:
+    """Random, since a fixed stride could fall on the same few assets."""
+    return np.sort(np.random.default_rng(0).choice(total, min(total, count), replace=False))

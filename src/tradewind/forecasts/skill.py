@@ -1,0 +1,63 @@
+"""How much better than the naive forecast: on held-out blocks to choose a model, and on test bars to report."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tradewind.forecasts.examples import Examples
+from tradewind.forecasts.targets import Labels
+
+CONVINCING = 2.0
+"""The t-statistic that counts as skill."""
+LEAST_TRUST = 0.05
+"""A model that showed nothing still orders the assets, but barely moves the naive forecast."""
+
+
+class Evidence(NamedTuple):
+    gain: float
+    """The share of the naive forecast's squared error that the output removes, at its best weight."""
+    trust: float
+    """The weight to give the output: its held-out slope, shrunk as far as chance could explain it."""
+
+
+def t_statistic(departure: np.ndarray, surprise: np.ndarray, bars: np.ndarray, horizon: int) -> float:
+    """Whether departures from the naive forecast go with its errors (Clark and West 2007).
+
+    Assets move together and labels overlap, so the errors are clustered in runs of bars.
+    """
+    runs = np.bincount((bars - bars.min()) // (3 * horizon - 2), departure * surprise)
+    spread = runs.std(ddof=1) if len(runs) > 2 else 0.0
+    return float(runs.mean() / spread * len(runs) ** 0.5) if spread > 0 else 0.0
+
+
+def weigh(outputs: Sequence[np.ndarray], blocks: Sequence[Examples]) -> Evidence:
+    """Judge the outputs that models gave on the blocks that were held out from them."""
+    output = np.concatenate([each - each.mean() for each in outputs]).astype(float)
+    y, bars = (np.concatenate([getattr(block, name) for block in blocks]) for name in ("y", "bars"))
+    agreement, size = float(output @ y), float(output @ output)
+    if agreement <= 0 or size < 1e-12:
+        return Evidence(agreement / len(y), LEAST_TRUST)
+    slope = min(agreement / size, 1.0)
+    t = max(t_statistic(output, y, bars, blocks[0].labels.horizon), CONVINCING)
+    trust = max(slope * (1 - (CONVINCING / t) ** 2), LEAST_TRUST)
+    return Evidence((2 * slope * agreement - slope**2 * size) / float(y @ y), trust)
+
+
+def measure(forecast: np.ndarray, naive: np.ndarray, labels: Labels, counted: np.ndarray) -> dict[str, Any]:
+    """A forecast's record beside the naive one's, over the `counted` cells whose outcome is known."""
+    cells = counted & np.isfinite(forecast) & np.isfinite(labels.outcome)
+    figures: dict[str, Any] = {"target": labels.target, "horizon": labels.horizon, "count": int(cells.sum())}
+    if cells.sum() < 2:
+        return figures | {"skilful": False}
+    outcome, ours, theirs = labels.outcome[cells], forecast[cells], naive[cells]
+    for prefix, values in (("", ours), ("naive_", theirs)):
+        varies = np.ptp(values) > 0 and np.ptp(outcome) > 0
+        figures[f"{prefix}correlation"] = float(np.corrcoef(values, outcome)[0, 1]) if varies else 0.0
+        figures[f"{prefix}error"] = float(np.sqrt(np.mean((values - outcome) ** 2)))
+        if labels.target != "volatility":
+            even = 0.5 if labels.target == "direction" else 0.0
+            figures[f"{prefix}hit_rate"] = float(np.mean((values > even) == (outcome > even)))
+    r2 = 1 - (figures["error"] / figures["naive_error"]) ** 2 if figures["naive_error"] else 0.0
+    t = t_statistic(ours - theirs, outcome - theirs, np.nonzero(cells)[0], labels.horizon)
+    return figures | {"r2": r2, "t": t, "skilful": r2 > 0 and t > CONVINCING}

@@ -1,0 +1,1 @@
+"""Headlines: their sentiment, and the features made of it."""

@@ -1,0 +1,214 @@
+"""Give a market its news and forecast columns: by fitting, or from what a saved model kept."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tradewind import jobs
+from tradewind.archive import Archive
+from tradewind.data.market import Market
+from tradewind.errors import UserError
+from tradewind.features import catalogue, leaks, prices
+from tradewind.features.compute import compute
+from tradewind.features.table import Features
+from tradewind.forecasts import forecaster
+from tradewind.forecasts.forecaster import Forecast, Forecaster
+from tradewind.forecasts.targets import make_labels
+from tradewind.news import headlines, signals
+from tradewind.news.classifier import Classifier, judge
+from tradewind.news.pretrained import FINBERT, open_scorer
+from tradewind.settings.features import label
+from tradewind.settings.predictions import PredictionSettings
+
+_SCORER = "sentiment."
+_MAY_DIFFER = ("ablation", "news_close", "news_timezone", *PredictionSettings.not_inherited)
+_PARALLEL_CELLS = 300_000  # below this, fitting takes less time than workers take to start
+
+
+def attach(market: Market, settings: Any, saved: Archive | None) -> tuple[Market, Archive, tuple[str, ...]]:
+    """The market with the new columns, what a model must keep to make them again, and their names."""
+    fixed = settings.model_dump(mode="json", include=PredictionSettings.model_fields.keys() - _MAY_DIFFER)
+    header: dict[str, Any] = {"settings": fixed, "news": None, "forecasters": [], "sees": [], "warmup": 0}
+    arrays: dict[str, np.ndarray] = {}
+    if saved is not None:
+        _check_settings(saved.header, fixed, settings)
+    known = market.columns.keys()
+    if settings.news is not None:
+        market, (header["news"], arrays) = _with_news(market, settings, saved)
+    if settings.forecasters:
+        features = sight(
+            market, settings, [name for name in market.columns if name not in known], saved is None
+        )
+        header["sees"] = [*features.names, *features.market_names]
+        header["warmup"] = max(features.warmup, prices.RISK_WINDOW) + settings.forecast_lookback
+        if saved is None:
+            fitted = fit(market, features, settings, settings.forecast_warmup)
+        elif header["sees"] == saved.header["sees"]:
+            fitted = _restore(saved, market, features, settings)
+        else:
+            raise UserError(
+                f"This model's forecasters take the features {', '.join(saved.header['sees'])}, "
+                f"but these settings give {', '.join(header['sees'])}."
+            )
+        forecasts = {one.name: one.forecast(market, features) for one in fitted}
+        market = _with_columns(market, {name: _as_feature(forecast) for name, forecast in forecasts.items()})
+        for own_header, own_arrays in (one.pack() for one in fitted):
+            header["forecasters"].append(own_header)
+            arrays |= own_arrays
+        header["estimator"] = _describe(settings.forecast_estimator)
+    return (
+        market,
+        saved or Archive(header, arrays),
+        tuple(name for name in market.columns if name not in known),
+    )
+
+
+def _check_settings(header: Mapping[str, Any], fixed: Mapping[str, Any], settings: Any) -> None:
+    if header["news"] is not None and settings.news is None:
+        raise UserError("This model was trained with your news. Pass the headlines again, with --news FILE.")
+    if header["news"] is None and settings.news is not None:
+        raise UserError("This model was trained without news, so it cannot use --news.")
+    if (was := header.get("estimator")) != _describe(settings.forecast_estimator):
+        raise UserError(
+            f"This model was trained with your forecast_estimator, {was}, which a model file cannot hold. "
+            "Pass the same one again, from Python."
+            if was
+            else "This model was trained without a forecast_estimator, so it cannot use one."
+        )
+    for name, value in header["settings"].items():
+        if fixed.get(name, value) != value:
+            raise UserError(
+                f"This model was trained with {name} = {value!r}, which only training can change."
+            )
+
+
+def _describe(estimator: Any) -> str | None:
+    return None if estimator is None else " ".join(re.sub(r" at 0x\w+", "", repr(estimator)).split())
+
+
+def _with_columns(market: Market, made: Mapping[str, np.ndarray]) -> Market:
+    """Those of one dimension are market-wide."""
+    for name in made:
+        if taken := catalogue.column_named(market, name):
+            raise UserError(
+                f"The data already has a column {taken!r}, which these settings would make. Rename it."
+            )
+    grids = {
+        name: np.broadcast_to(values.reshape(len(market), -1), market.close.shape)
+        for name, values in made.items()
+    }
+    wide = {name for name, values in made.items() if values.ndim == 1}
+    return replace(market, columns={**market.columns, **grids}, market_wide=market.market_wide | wide)
+
+
+def _with_news(market: Market, settings: Any, saved: Archive | None) -> tuple[Market, Archive]:
+    model = settings.news_model if saved is None else _saved_scorer(saved, settings.news_model)
+    news = headlines.read(settings.news, settings, own_scores=model is None)
+    if news.scores is not None:
+        scores, kept = news.scores, Archive({"scorer": "column"}, {})
+        market, made = signals.columns(market, news, lambda rows: scores[rows], settings)
+        return _with_columns(market, made), kept
+    if saved is not None and model is None:
+        raise UserError(f"This model was trained on your own scores, and {news.name} has no `score` column.")
+    scorer = open_scorer(FINBERT if model is None else model)
+    if not scorer.polarity.positive:
+        raise UserError(
+            f"It is not known which of the sentiment model's labels ({', '.join(scorer.labels)}) are good and bad "
+            "news. Train it with --positive and --negative."
+        )
+    kept = Archive({"scorer": "pretrained", "name": label(model or FINBERT)}, {})
+    if isinstance(scorer, Classifier):
+        header, arrays = scorer.pack()
+        kept = Archive({"scorer": "classifier"} | header, {_SCORER + name: arrays[name] for name in arrays})
+    market, made = signals.columns(
+        market, news, lambda rows: judge(scorer, news.texts[rows])["score"].to_numpy(), settings
+    )
+    return _with_columns(market, made), kept
+
+
+def _saved_scorer(saved: Archive, given: Any) -> Any:
+    """What scored the model's headlines; None for the table's own scores. `given` may only name it again."""
+    header = saved.header["news"]
+    if header["scorer"] == "classifier":
+        arrays = {
+            key.removeprefix(_SCORER): each for key, each in saved.arrays.items() if key.startswith(_SCORER)
+        }
+        kept = Classifier.unpack(header, arrays)
+        # A study's config names the file still, on a machine that may have only the model.
+        gone = given is None or (isinstance(given, str | Path) and not Path(given).expanduser().exists())
+        if gone or np.array_equal(getattr(open_scorer(given), "weights", ()), kept.weights):
+            return kept
+        raise UserError("Your news_model is not the one that this model holds. Leave it out, or train again.")
+    if header["scorer"] == "column":
+        if given is not None:
+            raise UserError(
+                "This model was trained on the headlines' own scores, so it cannot use --news-model."
+            )
+        return None
+    if Path(label(given or FINBERT)).name != Path(header["name"]).name:
+        raise UserError(f"This model was trained with your news_model ({header['name']}). Pass it again.")
+    return given or FINBERT
+
+
+def sight(market: Market, settings: Any, news: Sequence[str], check: bool = False) -> Features:
+    """What forecasters see. `check` refuses look-ahead in it, which a forecast would pass on in disguise."""
+    made = [f"{kind}_{target}" for kind in settings.forecasters for target in settings.forecast_target]
+    names = settings.forecast_features or (*(without(settings.features, made) or ("default",)), *news)
+    seen = settings.model_copy(update={"features": names})
+    features = compute(market, seen)
+    if check:
+        leaks.check(market, seen, features, len(market))
+    return features
+
+
+def without(features: Sequence[str], columns: Sequence[str]) -> tuple[str, ...]:
+    """The `features` that are not made from one of `columns`."""
+    return tuple(
+        name for name in features if catalogue.core(name).lower().removeprefix("column:") not in columns
+    )
+
+
+def fit(market: Market, features: Features, settings: Any, first: int) -> list[Forecaster]:
+    """The forecasters that `settings` ask for, with forecasts from bar `first` on."""
+    if first >= len(market):
+        raise UserError(
+            f"Forecasts start after {first:,} bars, and the data has {len(market):,}. "
+            "Give more data, or lower --forecast-warmup."
+        )
+    starts = forecaster.schedule(market.times, first, settings.forecast_refit)
+    workers = settings.workers or 1
+    if settings.workers is None and market.close.size > _PARALLEL_CELLS:
+        workers = jobs.affordable_workers(features.values.nbytes + 10 * market.close.nbytes)
+    light = settings.model_copy(
+        update=dict.fromkeys(("join", "feature_function", "universe", "anchor", "news", "news_model"))
+    )
+    return forecaster.fit(market, features, light, settings.forecasters, starts, workers)
+
+
+def _restore(saved: Archive, market: Market, features: Features, settings: Any) -> list[Forecaster]:
+    """The saved forecasters. The user's estimator is fitted again, which needs the bars that it had."""
+    kept = [Forecaster.unpack(header, saved.arrays) for header in saved.header["forecasters"]]
+    return [
+        forecaster.refit(one, market, features, settings) if one.kind == "estimator" else one for one in kept
+    ]
+
+
+def _as_feature(forecast: Forecast) -> np.ndarray:
+    """The naive forecast of a return is taken off: it steps at each refit, so an agent could tell the date by it."""
+    if forecast.labels.target == "volatility":
+        return np.log(forecast.values.clip(1e-9))
+    return forecast.values - forecast.naive
+
+
+def recall(forecaster: Forecaster, market: Market) -> Forecast:
+    """The forecasts behind the column that `attach` gave `market`."""
+    labels, column = (
+        make_labels(market, forecaster.target, forecaster.horizon),
+        market.columns[forecaster.name],
+    )
+    naive = forecaster.naive(market.times, labels)
+    return Forecast(np.exp(column) if forecaster.target == "volatility" else column + naive, naive, labels)
