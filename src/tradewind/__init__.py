@@ -10,6 +10,7 @@ _HOMES = {
     "UserError": "errors",
     "Market": "data.market",
     "load": "data.load",
+    "inspect": "data.inspection",
     "orders": "live.orders",
     "Model": "strategy.model",
     "Results": "report.results",
