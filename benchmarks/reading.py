@@ -1,4 +1,4 @@
-"""Time `load` on a long CSV beside `pandas.read_csv` (pyarrow engine) plus a pivot.
+"""Time `load` on a long CSV beside `pandas.read_csv` (pyarrow engine) plus a pivot of the closes.
 
 python -m benchmarks.reading [--rows 5000000] [--symbols 1000] [--minutes]
 """
@@ -41,7 +41,7 @@ def write_bars(path: Path, rows: int, symbols: int, minutes: bool) -> None:
 
 
 def with_pandas(path: Path) -> np.ndarray:
-    return pd.read_csv(path, engine="pyarrow").pivot(index="date", columns="tic")["close"].to_numpy()
+    return pd.read_csv(path, engine="pyarrow").pivot(index="date", columns="tic", values="close").to_numpy()
 
 
 def with_tradewind(path: Path) -> np.ndarray:

@@ -184,3 +184,13 @@ def test_every_real_split_is_caught_when_its_marks_are_removed(shared):
     bars = pd.read_parquet(shared / "data/panels/wiki_dow28_daily_unadjusted.parquet")
     guessed = read(bars.drop(columns=["adj_close", "split_ratio"]), jumps="split")
     np.testing.assert_array_equal(guessed.split, read(bars.drop(columns="adj_close")).split)
+
+
+@pytest.mark.parametrize("decimals", [6, 15])
+def test_real_yfinance_dividends_are_paid_once_without_an_adjusted_close(shared, decimals):
+    bars = pd.read_parquet(shared / "data/panels/aapl_yfinance_with_actions.parquet")
+    expected = bars.adj_close.iloc[-1] / bars.adj_close.iloc[0]
+    for form in (bars, all_adjusted(bars)):
+        form = form.drop(columns="adj_close").round(dict.fromkeys(PRICES, decimals))
+        index = read(form).total_return_index[:, 0]
+        assert index[-1] / index[0] == pytest.approx(expected, rel=1e-3)

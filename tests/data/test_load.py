@@ -234,3 +234,8 @@ def test_every_real_panel_loads_whole_and_reads_back(shared):
         market = read(path)
         assert np.isfinite(market.close).sum() == len(pd.read_parquet(path, columns=["close"])), path.name
         assert_same(read(market.to_frame()), market, GRIDS)
+
+
+def test_a_header_of_unknown_names_is_not_taken_for_a_title(tmp_path):
+    (tmp_path / "a.csv").write_text("Fund prices\n,000001,Bonds\n2021-01-04,1.5,2.5\n2021-01-05,1.5,2.5\n")
+    assert read(tmp_path / "a.csv").symbols == ("000001", "Bonds")

@@ -1,0 +1,1 @@
+"""Bars and tables as users have them, and the market that they become."""

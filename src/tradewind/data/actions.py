@@ -80,18 +80,17 @@ def _auto_adjusted(series: _Series, from_yfinance: bool) -> bool:
     paid = np.flatnonzero(series.dividend[1:] > 0) + 1
     if not (len(paid) and series.zero_is_none and np.isnan(series.adjusted).all()):
         return False
-    closes = series.close[: paid[0]]
-    is_single = np.mean(np.abs(closes.astype(np.float32) / closes - 1) < 1e-12) > 0.9  # Yahoo keeps float32.
-    cents = 100 * closes * series.split[paid[0] :].prod()
+    # Yahoo keeps float32, which still shows at six decimals. A price that is not whole cents has been scaled.
+    single = series.close.astype(np.float32)
+    is_single = np.mean(np.abs(single - series.close) <= np.minimum(5.1e-7, np.spacing(single) / 4)) > 0.9
+    cents = 100 * series.close[: paid[0]] * series.split[paid[0] :].prod()
     is_quoted = np.mean(np.abs(np.round(cents) / cents - 1) < 1e-7) > 0.5
-    if not is_quoted or is_single:
-        return bool((from_yfinance or is_single) and not is_quoted)
-    # Rounded since: all that is left to go by is whether prices fall by the dividend.
-    yields, falls = (
-        values / series.close[paid - 1]
-        for values in (series.dividend[paid], series.close[paid - 1] - series.open[paid])
-    )
-    return bool(from_yfinance and falls @ yields < 0.5 * yields @ yields)
+    if (is_single and is_quoted) or not (from_yfinance or is_single):
+        return False
+    # Raw prices fall by the dividend. That is faint evidence, and must be strong to outweigh scaled prices.
+    falls, yields = 1 - series.open[1:] / series.close[:-1], series.dividend[paid] / series.close[paid - 1]
+    evidence = (falls[paid - 1].clip(-yields, 2 * yields) - yields / 2) @ yields
+    return bool(evidence <= (0 if is_quoted else 8 * falls.var()))
 
 
 def _rounding(prices: np.ndarray) -> np.ndarray:
@@ -147,7 +146,7 @@ def _reconcile(series: _Series, always_pay: bool) -> tuple[np.ndarray, np.ndarra
     derived = np.where(rest / unmarked - 1 > noise, rest / unmarked - 1, 0.0) * series.close
     remarks = {
         "Splits not applied, as the prices already include them": split != series.split,
-        "Dividends that the adjusted close contradicts, and overrules": (stated > 0) & ~agrees,
+        "Dividends overruled by the adjusted close (--dividends cash pays them)": (stated > 0) & ~agrees,
         "Leaps in the adjusted close that the close does not bear out, ignored": is_error,
         "Falls in the adjusted close against the close, booked as a change in units": (rest < 1)
         & (distance >= 0.05),

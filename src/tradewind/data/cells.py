@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from unicodedata import normalize
 
 import numpy as np
@@ -23,7 +24,8 @@ _GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
 
 def text_of(column: pd.Series | pd.Index) -> pa.Array | pa.ChunkedArray:
-    return pc.fill_null(pa.array(column.astype("str").array), "")
+    text = pa.array((column if isinstance(column.dtype, pd.StringDtype) else column.astype("str")).array)
+    return pc.fill_null(text, "") if text.null_count else text
 
 
 def tidy(text: pa.Array) -> pa.Array:
@@ -82,11 +84,10 @@ def _from_text(table: pd.DataFrame, column: str) -> np.ndarray:
     ):
         problem = "could have a decimal mark or a thousands mark. Pass --decimal point or --decimal comma."
         raise cell_error(table, column, position, problem)
-    if mark != "comma":
-        try:
+    with suppress(pa.ArrowInvalid):  # Plain numbers take the quick way.
+        if mark != "comma":
             return _floats(text)
-        except pa.ArrowInvalid:
-            pass  # Not all plain numbers: take the slower, general way.
+        return _floats(pc.replace_substring(pc.replace_substring(text, ".", "_"), ",", "."))
 
     point, group = (",", r"[. '’]") if mark == "comma" else (r"\.", "[, '’]")
     text = pc.utf8_trim_whitespace(pc.replace_substring_regex(tidy(text), _MONEY, ""))
@@ -140,12 +141,11 @@ def holds_numbers(column: pd.Series) -> bool:
 
 def first_cells(column: pd.Series, count: int = 20) -> list[str]:
     """The first cells that are not blank, as text."""
-    for part in (column.iloc[:count], column):
-        text = text_of(part)
-        filled = text.filter(pc.invert(pc.is_in(pc.utf8_lower(text), pa.array(BLANKS))))
-        if len(filled):
-            break
-    return filled[:count].to_pylist()
+    text = text_of(column if isinstance(column.dtype, pd.StringDtype) else column.dropna().iloc[:count])
+    if cells := [cell for cell in text[:count].to_pylist() if cell.lower() not in BLANKS]:
+        return cells
+    text = text_of(column)
+    return text.filter(pc.invert(pc.is_in(pc.utf8_lower(text), pa.array(BLANKS))))[:count].to_pylist()
 
 
 def symbol_codes(table: pd.DataFrame, column: str) -> tuple[np.ndarray, np.ndarray]:

@@ -14,6 +14,8 @@ def complete_bars(grids: Grids) -> None:
     fields, close = grids.fields, grids.fields["close"]
     if (close < 0).sum() > 0.25 * np.count_nonzero(close == close):
         raise UserError("Over a quarter of the closes are negative. These look like returns; give prices.")
+    if not (close > 0).any():
+        raise UserError("The data has no positive close, so nothing can be traded.")
     mixed = _mixed_symbols(grids)
     if "open" not in fields:
         grids.notes.append("The data has no opens, so orders fill at the next close.")

@@ -20,14 +20,14 @@ _COARSE |= {"quarterly": (85, 95, 4), "yearly": (355, 375, 1)}
 def spacing(times: np.ndarray) -> np.timedelta64:
     """The usual step between sorted, distinct times; a day if there is only one."""
     steps = np.diff(times)
-    return np.sort(steps)[(len(steps) - 1) // 2] if len(steps) else DAY
+    return np.sort(steps.view(int))[(len(steps) - 1) // 2].view(steps.dtype) if len(steps) else DAY
 
 
 def is_intraday(stamps: Stamps, assets: np.ndarray) -> bool | None:
     """Judged on one symbol, since daily bars of two exchanges lie hours apart. None for a lone stamp."""
     seen = np.zeros(len(stamps.wall), bool)
     seen[stamps.codes[assets == np.bincount(assets).argmax()]] = True
-    times = np.sort(stamps.wall[seen])
+    times = np.sort(stamps.wall[seen], kind="stable")
     times = times[np.append(True, times[1:] != times[:-1])]
     return bool(spacing(times) < 20 * HOUR) if len(times) > 1 else None
 

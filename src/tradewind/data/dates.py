@@ -3,6 +3,7 @@
 import re
 import zoneinfo
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import date
 from typing import NamedTuple
 
@@ -44,11 +45,15 @@ _LOOKS_DATED = re.compile(
     r"|(18|19|20)\d\d[01]\d[0-3]\d(\.0$|\b)"
     r"|\d{4}[-/.年]\d\d?[-/.月]\d|-?\d{9,19}(\.\d+)?$).{0,40}"
 )
+_EARLIEST, _LATEST = np.datetime64("1600"), np.datetime64("2200")  # An open end is often written 9999-12-31.
+_COMPACT = (
+    r"^((?:18|19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)(?:\.0|[t ]+(\d.*)|([0-2]\d[0-5]\d(?:\d\d)?)(?:000)?)?$"
+)
 _NAT = np.datetime64("NaT", "us")
 
 
 class Stamps(NamedTuple):
-    """A column of times, with each distinct one held once."""
+    """A column of times, with repeats mostly held once."""
 
     codes: np.ndarray
     """For each row, its place in `wall` and `utc`."""
@@ -88,7 +93,14 @@ def parse_times(
 
 
 def read_stamps(table: pd.DataFrame, column: str, order: str | None = None, blanks: bool = False) -> Stamps:
-    codes, distinct = pd.factorize(table[column], use_na_sentinel=False)
+    cells = table[column]
+    if cells.iloc[:1000].is_unique and cells.iloc[:: 1 + len(cells) // 5000].is_unique:
+        codes, distinct = (
+            np.arange(len(cells)),
+            pd.Index(cells),
+        )  # Few repeats: finding them would save nothing.
+    else:
+        codes, distinct = pd.factorize(cells, use_na_sentinel=False)
     if isinstance(distinct, pd.PeriodIndex):
         distinct = distinct.to_timestamp()
     try:
@@ -101,8 +113,7 @@ def read_stamps(table: pd.DataFrame, column: str, order: str | None = None, blan
             )
         else:
             wall, utc = _from_cells(pa.chunked_array(text_of(distinct)).combine_chunks(), order)
-        if not blanks and np.isnat(wall).any():
-            raise _Unreadable(np.isnat(wall))
+        _refuse((np.isnat(wall) & (not blanks)) | (wall < _EARLIEST) | ((wall > _LATEST) & (not blanks)))
     except _Unreadable as error:
         raise cell_error(table, column, int(error.bad[codes].argmax()), error.problem) from None
     return Stamps(codes, wall, utc)
@@ -126,7 +137,7 @@ def localize(
     rows = np.flatnonzero((bare & (early != late))[codes])
     utc = np.where(bare, early, utc)
     if len(rows) and series is not None:
-        twice = pd.DataFrame({"series": series[rows], "time": codes[rows]})
+        twice = pd.DataFrame({"series": series[rows], "time": wall[codes[rows]]})
         second = rows[twice.duplicated(keep="last" if wall[codes[0]] > wall[codes[-1]] else "first")]
         wall, utc = np.append(wall, wall[codes[second]]), np.append(utc, late[codes[second]])
         codes = codes.copy()
@@ -136,26 +147,28 @@ def localize(
 
 def _from_cells(text: pa.Array, order: str | None) -> tuple[np.ndarray, np.ndarray]:
     wall, utc = np.full(len(text), _NAT), np.full(len(text), _NAT)
-    try:
-        return pc.cast(text, pa.timestamp("us")).to_numpy(zero_copy_only=False), utc
-    except pa.ArrowInvalid:
-        text = tidy(text)  # Not all plain ISO 8601: take the slower, general way.
+    with suppress(pa.ArrowInvalid):  # Plain ISO 8601 takes the quick way, with or without offsets.
+        text[:1].cast(pa.timestamp("us"))  # A cast tries every cell before it fails.
+        return np.asarray(text.cast(pa.timestamp("us"))), utc
+    with suppress(pa.ArrowInvalid):
+        text[:1].cast(pa.timestamp("us", "UTC"))
+        clocks = pc.utf8_slice_codeunits(text, 0, -1 if text[0].as_py().endswith("Z") else -6)
+        return np.asarray(clocks.cast(pa.timestamp("us"))), np.asarray(text.cast(pa.timestamp("us", "UTC")))
+    if pc.all(pc.ascii_is_decimal(text)).as_py() and not re.match(_COMPACT, text[len(text) // 2].as_py()):
+        return _from_counts(text)
+
+    text = tidy(text)
     filled = ~np.asarray(pc.is_in(text, pa.array(BLANKS)))
     text = text.filter(filled)
+    if not len(text):
+        return wall, utc
     try:
-        compact = (
-            r"^((?:18|19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)(?:\.0$|$|[t ]+(\d.*)$|([0-2]\d[0-5]\d(?:\d\d)?)$)"
-        )
-        if np.all(pc.match_substring_regex(text, compact)):
-            text = pc.utf8_trim_whitespace(pc.replace_substring_regex(text, compact, r"\1-\2-\3 \4\5"))
-        if (
-            len(text)
-            and np.mean(is_count := pc.match_substring_regex(text, r"^-?\d+([.,]\d*)?(e\+?\d+)?$")) > 0.5
-        ):
-            _refuse(~np.asarray(is_count))
-            wall[filled], utc[filled] = _from_counts(text)
-        elif len(text):
-            wall[filled], utc[filled] = _from_words(text, order)
+        if np.mean(pc.match_substring_regex(text, _COMPACT)) > 0.9:
+            text = pc.utf8_trim_whitespace(pc.replace_substring_regex(text, _COMPACT, r"\1-\2-\3 \4\5"))
+        is_count = np.asarray(pc.match_substring_regex(text, r"^-?\d+([.,]\d*)?(e\+?\d+)?$"))
+        if is_count.mean() > 0.5:
+            _refuse(~is_count)
+        wall[filled], utc[filled] = _from_counts(text) if is_count.all() else _from_words(text, order)
     except _Unreadable as error:
         filled[filled] = error.bad
         raise _Unreadable(filled, error.problem) from None

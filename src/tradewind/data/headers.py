@@ -37,14 +37,15 @@ def find_table(grid: pd.DataFrame, path: Path) -> pd.DataFrame:
     rows = _head(grid)
     at = _header_row(rows)
     headless = False
-    if at is None:  # No name is known: the table starts at the first row as full as most.
+    if at is None:  # No name is known: the table starts at the first row that is over half as full as most.
         usual = np.median([_filled(row) for row in rows])
-        at = next(k for k, row in enumerate(rows) if _filled(row) >= usual)
+        at = next(
+            k for k, row in enumerate(rows) if 2 * _filled(row) > usual or (not row[0] and all(row[1:]))
+        )
         headless = bool(rows[at][0]) and any(map(_is_value, rows[at]))
     if headless:
-        start = next(k for k, row in enumerate(rows) if _kinds(row) == _kinds(rows[at]))
         names: Row = [str(k + 1) for k in range(grid.shape[1])]
-        body = grid.iloc[start:]
+        body = grid.iloc[at:]
     else:
         names, start = _header(rows, at)
         body = _without(grid.iloc[start:], rows[at])  # Joined files repeat their header.
@@ -96,7 +97,8 @@ def _header(rows: list[Row], at: int) -> tuple[Row, int]:
         if 0 <= top < len(rows) - 1:
             upper, lower = rows[top], rows[top + 1]
             if len(set(lower) - {""}) < _filled(lower):  # A merged cell spans the names below it.
-                upper = pd.Series(upper).replace("", None).ffill().fillna("").tolist()
+                spans = pd.Series(upper).replace("", None).ffill().fillna("")
+                upper = spans.where(pd.Series(lower) != "", upper).tolist()
             if joined := _with_symbols(*((upper, lower) if top == at else (lower, upper))):
                 names, start, has_levels = joined, top + 2, True
                 break
@@ -105,7 +107,7 @@ def _header(rows: list[Row], at: int) -> tuple[Row, int]:
         labels = [
             cell for cell, below in zip(rows[start], rows[start + 1], strict=True) if not is_number(below)
         ]
-        start += has_levels or (len(labels) < len(names) and set(labels) <= {"", "-"})
+        start += has_levels or (len(labels) < len(names) and all(map(_is_no_label, labels)))
     return names, start
 
 
@@ -146,12 +148,12 @@ def _is_footer(row: Row) -> bool:
     return is_remark or _TOTAL.fullmatch(row[0]) is not None
 
 
+def _is_no_label(cell: str) -> bool:
+    return cell in ("", "-") or (role_of(cell) == "time" and not cell.isupper())
+
+
 def _is_value(cell: str) -> bool:
     return is_number(cell) or looks_dated(cell)
-
-
-def _kinds(row: Row) -> list[bool]:
-    return [_is_value(cell) for cell in row[:2]]
 
 
 def _filled(row: Row) -> int:

@@ -17,14 +17,23 @@ _LONGEST_PAUSE = 10
 def settle_jumps(market: Market, grids: Grids, settings: DataSettings) -> str | None:
     """Write the user's splits into `market.split`. Returns a message if a suspected one is unsettled."""
     is_real = _declare(market, grids, settings)
-    before = np.vstack([market.last_close[:1] * np.nan, market.last_close[:-1]]) / market.split
+    before = np.vstack([np.full(len(market.symbols), np.nan), market.last_close[:-1]])
     with np.errstate(all="ignore"):
-        gap, move = before / (market.open + market.dividend), before / (market.close + market.dividend)
-    bars, assets = np.nonzero(((gap > 1.4) | (gap < 0.55)) & market.tradable & ~is_real)
-    ratios, looks_split = _judge(market, bars, assets, gap[bars, assets])
-    suspect = np.zeros_like(is_real)
-    suspect[bars, assets] = looks_split & (settings.jumps != "real")
-    large = ((move > 1 / 0.6) | (move < 0.6)) & market.tradable & ~suspect & ~is_real
+        moved = (np.abs(market.open / before - 1) > 0.25) | (np.abs(market.close / before - 1) > 0.25)
+    bars, assets = np.nonzero((moved | (market.split != 1)) & market.tradable & ~is_real)
+    gaps, moves = (
+        before[bars, assets]
+        / market.split[bars, assets]
+        / (prices[bars, assets] + market.dividend[bars, assets])
+        for prices in (market.open, market.close)
+    )
+    ratios, looks_split = _judge(market, bars, assets, gaps)
+    looks_split &= settings.jumps != "real"
+    suspect, large = np.zeros((2, *is_real.shape), bool)
+    suspect[bars, assets], large[bars, assets] = (
+        looks_split,
+        ~looks_split & ((moves > 1 / 0.6) | (moves < 0.6)),
+    )
     grids.note(large, "Moves beyond -40% or +67% in one bar, taken as real")
     if not suspect.any():
         return None
@@ -91,7 +100,8 @@ def _judge(
     tolerance = np.select(
         [ratios == 1.5, np.isin(ratios, (2, 0.5)) | (has_open & ~has_volume)], [near, fair], 0.06
     )
+    is_jump = (gaps > 1) | (gaps < 0.55)  # A rise by half is far more often a takeover bid.
     is_index = np.array([symbol.startswith("^") for symbol in market.symbols])[assets]
     is_recent = closes.iloc[:, :_LONGEST_PAUSE].notna().any(axis=1).to_numpy()
     is_calm = np.abs(np.log(gaps)) > 5 * usual_move
-    return ratios, (distance < tolerance) & is_calm & is_recent & ~(surge > 4) & ~is_index
+    return ratios, (distance < tolerance) & is_jump & is_calm & is_recent & ~(surge > 4) & ~is_index

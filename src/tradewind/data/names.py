@@ -10,7 +10,8 @@ from tradewind.errors import UserError
 
 # Within a role, an earlier name wins: NSE files have both "close" and "last", MetaTrader both volumes.
 _ENGLISH = {
-    "time": "unix, unix timestamp, timestamp, datetime, date time, open time, time, date, trade date, "
+    "time": "unix, unix timestamp, open time, time open, window start, timestamp, datetime, date time, "
+    "time, date, trade date, "
     "trading date, trade time, time utc, gmt time, local time, dates, as of, as of date, ts event, "
     "published, published at, snapped at, observation date, datadate, dt, ds",
     "symbol": "symbol, ticker, tic, ts code, symbols, tickers, ticker symbol, stock symbol, stock code, "
@@ -27,7 +28,7 @@ _ENGLISH = {
     "adj_low": "adj low, adjusted low",
     "adj_factor": "adj factor, adjustment factor",
     "volume": "volume, vol, px volume, total volume, shares traded, total traded quantity, tottrdqty, "
-    "no of shares, real volume, volume from, tick vol, tick volume",
+    "no of shares, number of shares, real volume, volume from, tick vol, tick volume",
     "dividend": "dividends, dividend, dividend amount, div cash, ex dividend, cash dividend",
     "split": "split ratio, stock splits, split coefficient, split factor, splits, split, stock split",
     "weight": "weight, weights, target weight, allocation",
@@ -63,7 +64,7 @@ _CONTINENTAL = {
     "precio, preço, cours, цена, cena",
     "adj_close": "bereinigter schlusskurs, adj schluss, cierre ajustado, fechamento ajustado, "
     "clôture ajustée, cours ajusté",
-    "volume": "volumen, stücke, stück, объём, wolumen, wol",
+    "volume": "volumen, stücke, stuecke, stück, объём, wolumen, wol",
     "dividend": "dividende, dividendes, dividendo, dividendos, дивиденды, dywidenda",
 }
 

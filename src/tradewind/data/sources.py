@@ -33,6 +33,7 @@ SUFFIXES = (*TYPED, *WORKBOOKS, ".csv", ".tsv", ".txt", ".gz", ".bz2", ".xz", ".
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp1250", "cp1251", "gb18030"]
 _SEPARATORS = "\t;|,"
+_PADDED = re.compile(rb'[\t;|,"\n] | [\t;|,"\r\n]')
 _SAMPLE_BYTES = 1 << 20
 
 
@@ -157,7 +158,8 @@ def _split(data: bytes, separator: str, width: int) -> pd.DataFrame:
             break
     if has_quotes and cells.num_rows and data.count(b'"') % 2 and cells[-1][-1].as_py().endswith("\n"):
         raise csv.Error(f"a quote opens in row {cells.num_rows + len(ragged)} and never closes")
-    if b" " in data:
+    # The parsers trim what they are given, so a large file with a tidy start is spared this pass.
+    if len(data) <= _SAMPLE_BYTES or _PADDED.search(data, 0, _SAMPLE_BYTES // 16):
         cells = pa.table([pc.utf8_trim_whitespace(column) for column in cells.columns], names)
     grid = cells.to_pandas()
     grid.index = pd.RangeIndex(1, len(grid) + len(ragged) + 1).difference(pd.Index(list(ragged), int))
