@@ -21,6 +21,8 @@ _HOMES = {
     "train": "study.api",
     "tune": "study.api",
     "backtest": "study.backtest",
+    "execute": "execution.api",
+    "hedge": "hedging.api",
     "forecast": "study.forecast",
     "train_sentiment": "news.api",
     "score_sentiment": "news.api",

@@ -60,6 +60,21 @@ def pool(shared: Any, workers: int = 1, cluster: str | None = None) -> Iterator[
         yield lambda work, jobs: [_Deferred(functools.partial(work, shared, job)) for job in jobs]
 
 
+def batched(work: Work, shared: Any, batch_of: Callable[[Any], Any]) -> Callable[[Any], Future[Any]]:
+    """A function that starts one job in this process. Waiting jobs of the same batch go to `work` as one list."""
+    waiting: dict[Any, list[Any]] = {}
+
+    def submit(job: Any) -> Future[Any]:
+        key = batch_of(job)
+        if key not in waiting:
+            waiting[key] = [[], _Deferred(lambda: work(shared, waiting.pop(key)[0]))]
+        batch, results = waiting[key]
+        batch.append(job)
+        return _Deferred(functools.partial(lambda index: results.result()[index], len(batch) - 1))
+
+    return submit
+
+
 def warm_up(workers: int, module: str) -> None:
     """Start the processes and have them import `module`, while this one does something else."""
     for _ in range(workers if workers > 1 else 0):
@@ -73,7 +88,12 @@ class _Deferred(Future[Any]):
 
     def result(self, timeout: float | None = None) -> Any:
         if not self.done():
-            self.set_result(self._call())
+            try:
+                result = self._call()
+            except Exception as error:
+                self.set_exception(error)
+            else:
+                self.set_result(result)
         return super().result()
 
 

@@ -46,31 +46,28 @@ def _begin(agent: Agent, env: Env, key: Array, policy: Any) -> Checkpoint:
     return Checkpoint(state, jnp.zeros((CURVE_POINTS, 1 + len(CURVES))), jnp.int32(0))
 
 
-def _advance(agent: Agent, env: Env, key: Array, point: Checkpoint, count: Array, total: Array) -> Checkpoint:
-    def update(_: Array, point: Checkpoint) -> Checkpoint:
-        progress = point.done / total
-        state, metrics = agent.update(env, point.state, jax.random.fold_in(key, point.done + 1), progress)
+def _advance(agent: Agent, env: Env, key: Array, point: Checkpoint, bounds: Array) -> Checkpoint:
+    first, stop, total = bounds
+
+    def update(done: Array, point: Checkpoint) -> Checkpoint:
+        progress = done / total
+        state, metrics = agent.update(env, point.state, jax.random.fold_in(key, done + 1), progress)
         row = jnp.stack([1.0, *(metrics[name] for name in CURVES)])
         return Checkpoint(
             state, point.totals.at[(progress * CURVE_POINTS).astype(int)].add(row), point.done + 1
         )
 
-    return jax.lax.fori_loop(0, count, update, point)
+    return jax.lax.fori_loop(first, stop, update, point)
 
 
 @functools.cache
-def _programs(env_axes: Any) -> tuple[Callable[..., Checkpoint], Callable[..., Checkpoint]]:
+def _programs(axes: Any) -> tuple[Callable[..., Checkpoint], Callable[..., Checkpoint]]:
     begin, advance = _begin, _advance
-    if env_axes is not None:
-        axes = jax.tree.unflatten(*env_axes)
-        begin = jax.vmap(begin, (None, axes, 0, 0))
-        advance = jax.vmap(advance, (None, axes, 0, 0, None, None))
+    if axes is not None:
+        axes = jax.tree.unflatten(*axes)
+        begin, advance = jax.vmap(begin, (*axes, 0, 0)), jax.vmap(advance, (*axes, 0, 0, None))
     # Donation lets a replay buffer be updated in place.
     return jax.jit(begin), jax.jit(advance, donate_argnums=3)
-
-
-def begin(agent: Agent, env: Env, key: Array, policy: Any = None, env_axes: Any = None) -> Checkpoint:
-    return _programs(_hashable(env_axes))[0](agent, env, key, policy)
 
 
 def _hashable(axes: Any) -> Any:
@@ -88,26 +85,24 @@ def train(
     policy: Any = None,
     resume: Checkpoint | None = None,
     watch: Callable[[Checkpoint], None] | None = None,
-    env_axes: Any = None,
+    axes: Any = None,
     stages: int = 1,
 ) -> Trained:
     """Train a new policy, or go on from `policy`. The result does not depend on how the work is chunked.
 
     `watch` sees a checkpoint about once a second, and must copy what it keeps; `resume` takes one back.
-    With `env_axes`, a `vmap` axis tree for `env`, a batch of keys trains a batch of policies at once.
+    With `axes`, the `vmap` axes of `agent` and `env`, a batch of keys trains a batch of policies at once.
     """
     cache_compilations()
-    total, env = agent.updates(), jax.device_put(env)
-    advance = _programs(_hashable(env_axes))[1]
-    point = begin(agent, env, key, policy, env_axes) if resume is None else jax.tree.map(jnp.array, resume)
+    total, env = int(agent.updates()), jax.device_put(env)
+    begin, advance = _programs(_hashable(axes))
+    point = begin(agent, env, key, policy) if resume is None else jax.tree.map(jnp.array, resume)
     done, count = int(np.max(point.done)), 1
     marks, earlier = [max(1, total * stage // stages) for stage in range(1, stages)], []
     while done < total:
-        count, started = (
-            min(count, *(mark - done for mark in [*marks, total] if mark > done)),
-            time.perf_counter(),
-        )
-        point = advance(agent, env, key, point, count, total)
+        count = min(count, *(mark - done for mark in [*marks, total] if mark > done))
+        started = time.perf_counter()
+        point = advance(agent, env, key, point, np.array([done, done + count, total], np.int32))
         done += count
         earlier += [jax.tree.map(np.array, point.state.policy) for mark in marks if mark == done]
         if not np.isfinite(point.totals).all():

@@ -29,7 +29,9 @@ Date = Annotated[str, BeforeValidator(str)]
 HEADINGS = {
     "Options": "",
     "Study": "Model Train Backtest Run Tune",
-    "Learning": "Anchor Task Learning",
+    "The order": "Order Intraday",
+    "The option": "Option Heston",
+    "Learning": "Anchor Task Learning Desk",
     "Features and universe": "Feature",
     "Costs": "Cost",
     "Account": "Account",

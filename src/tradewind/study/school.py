@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
@@ -64,7 +65,7 @@ class School:
     inputs: Inputs
     store: Store
     progress: Progress
-    mapper: jobs.Mapper
+    submit: Callable[[worker.Job], Future[worker.Arrays]]
     _courses: dict[Run, Course] = field(default_factory=dict)
     _anchor_returns: dict[tuple[Run, Run], np.ndarray] = field(default_factory=dict)
 
@@ -89,20 +90,15 @@ class School:
         settings, course = self.inputs.settings, self.course(lesson.window)
         splits, agent = course.splits(settings), registry.make(lesson.agent, lesson.params)
         blocks = range(settings.blocks) if lesson.blocks is None else lesson.blocks
-        members = [
-            worker.Member(seed, block, splits[block].train, _inherit(lesson.parent, index, block))
-            for index, seed in enumerate(lesson.seeds)
-            for block in blocks
-        ]
-        batches = [tuple(members)] if settings.device == "gpu" else [(member,) for member in members]
-        futures = [
-            self._submit(lesson, worker.Job(agent, course, batch, is_flat(lesson.params), lesson.stages))
-            for batch in batches
-        ]
+        flat, futures = is_flat(lesson.params), []
+        for (index, seed), block in itertools.product(enumerate(lesson.seeds), blocks):
+            policy = _inherit(lesson.parent, index, block)
+            job = worker.Job(agent, course, seed, block, splits[block].train, flat, lesson.stages, policy)
+            futures.append(self._submit(lesson, job))
 
         def wait() -> Taught:
             try:
-                arrays = jax.tree.map(lambda *parts: np.concatenate(parts), *(future() for future in futures))
+                arrays = jax.tree.map(lambda *parts: np.stack(parts), *(future() for future in futures))
             except Diverged:
                 if may_diverge:
                     return Taught([], {}, diverged=True)
@@ -114,20 +110,18 @@ class School:
         return wait
 
     def _submit(self, lesson: Lesson, job: worker.Job) -> Callable[[], dict[str, np.ndarray]]:
-        described = to_json(
-            [self._fingerprint, *lesson[:3], job.stages, job.course.scalers, jax.tree.leaves(job.members)]
-        )
+        described = to_json([self._fingerprint, *lesson[:3], job.course.scalers, jax.tree.leaves(job[2:])])
         key = hashlib.sha256(described.encode()).hexdigest()[:32]
         if (saved := self.store.get(key)) is not None:
-            self.progress.reuse(len(job.members))
+            self.progress.reuse(1)
             return lambda: saved
-        (future,) = self.mapper(worker.run, [job])
+        future = self.submit(job)
         kept: Future[None] = Future()
 
         def keep(done: Future[Any]) -> None:
             try:
                 self.store.put(key, done.result())
-                self.progress.advance(len(job.members))
+                self.progress.advance(1)
                 kept.set_result(None)
             except BaseException as error:  # raised again in the thread that waits
                 kept.set_exception(error)
@@ -278,9 +272,12 @@ def open_school(inputs: Inputs, store: Store, progress: Progress, jobs_to_run: i
     workers = worker_count(settings, jobs_to_run, sum(rows.nbytes for rows in jax.tree.leaves(tape)))
     # Workers need none of the user's tables and functions, which are in the tape by now.
     heavy = "join", "feature_function", "universe", "anchor", "benchmark", *settings.not_inherited
-    light = settings.model_copy(update=dict.fromkeys(heavy))
+    shared = worker.Shared(tape, settings.model_copy(update=dict.fromkeys(heavy)))
     try:
-        with jobs.pool(worker.Shared(tape, light), workers, settings.cluster) as mapper:
-            yield School(inputs, store, progress, mapper)
+        if settings.device == "gpu":
+            yield School(inputs, store, progress, jobs.batched(worker.run_on_gpu, shared, worker.batch_of))
+        else:
+            with jobs.pool(shared, workers, settings.cluster) as mapper:
+                yield School(inputs, store, progress, lambda job: mapper(worker.run, [job])[0])
     finally:
         worker.forget()

@@ -61,7 +61,9 @@ def _unseen_assets(inputs: Inputs, tested: Walk, progress: Progress) -> dict[str
     entry = Walk((model,), (bars,), model).entry(others, gated=False)
     entries = entry, scheduled(others.anchor, others, [(entry.legs[0].rules, bars)])
     gain = gate.gain(*(Record.of(each, others).excess_returns for each in entries)).sharpe
-    detail = f"Sharpe over the anchor on {(~even).sum()} assets, trained on {even.sum()} others. Must be over 0."
+    detail = (
+        f"Sharpe over the anchor on {(~even).sum()} assets, trained on {even.sum()} others. Must be over 0."
+    )
     return {"value": gain * market.periods_per_year**0.5, "passed": gain > 0, "detail": detail}
 
 
@@ -103,15 +105,11 @@ def _other_paths(inputs: Inputs, tested: Walk, progress: Progress) -> dict[str, 
 def _retrained(school: School, course: Course, learner: Learner, splits: list[Purged]) -> Learner:
     """With one policy for each split in place of each block."""
     agent, seed = registry.make(learner.agent, learner.params), school.inputs.settings.seed
-    members = [worker.Member(seed, k, split.train) for k, split in enumerate(splits)]
-    parts = []
-    for future in school.mapper(
-        worker.run, [worker.Job(agent, course, (m,), is_flat(learner.params)) for m in members]
-    ):
+    flat, parts = is_flat(learner.params), []
+    jobs = [worker.Job(agent, course, seed, k, split.train, flat) for k, split in enumerate(splits)]
+    for future in [school.submit(job) for job in jobs]:
         parts.append(future.result())
         school.progress.advance(1)
     template = policy_template(learner.agent, learner.params, spec_of(school.inputs))
-    (policies,) = weights.restore(
-        [template], jax.tree.map(lambda *each: np.concatenate(each), *parts), "stage"
-    )
+    (policies,) = weights.restore([template], jax.tree.map(lambda *each: np.stack(each), *parts), "stage")
     return replace(learner, seeds=1, blocks=len(splits), policies=policies)

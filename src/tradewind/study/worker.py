@@ -1,6 +1,6 @@
 """The job that a worker runs: train policies on one window. It is a pure function of its arguments."""
 
-import functools
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -14,6 +14,8 @@ from tradewind.sim.tape import Tape
 from tradewind.splits import Run
 from tradewind.strategy.course import Classroom, Course
 
+_BATCH_STEP = 8  # batches are padded to a multiple of this, so that pruning a trial compiles nothing
+
 
 @dataclass(frozen=True, eq=False)
 class Shared:
@@ -23,23 +25,21 @@ class Shared:
     settings: Any
 
 
-class Member(NamedTuple):
+class Job(NamedTuple):
+    """One policy to train."""
+
+    agent: Agent
+    course: Course
     seed: int
     block: int
     runs: tuple[Run, ...]
+    flat: bool = False
+    stages: int = 1
     policy: Any = None
     """To go on from."""
 
 
-class Job(NamedTuple):
-    agent: Agent
-    course: Course
-    members: tuple[Member, ...]
-    """One on a CPU; on a GPU all of a window's, which train as one batch."""
-    flat: bool = False
-    stages: int = 1
-
-
+Arrays = dict[str, np.ndarray]
 _latest: dict[Any, Classroom] = {}
 
 
@@ -55,34 +55,58 @@ def forget() -> None:
     _latest.clear()
 
 
-@functools.cache
-def device(kind: str) -> Any:
+def _key(job: Job) -> np.ndarray:
+    return np.array([job.block, job.seed], np.uint32)
+
+
+def _arrays(trained: training.Trained) -> Arrays:
+    stages = weights.flatten([*trained.earlier, trained.policy], "stage")
+    return stages | weights.flatten(trained.curves, "curve")
+
+
+def run(shared: Shared, job: Job) -> Arrays:
+    """The policy after each stage, and the curves."""
+    with jax.default_device(jax.devices("cpu")[0]):
+        env, key = _classroom(shared, job).env(job.runs), jax.random.wrap_key_data(_key(job))
+        return _arrays(training.train(job.agent, env, key, policy=job.policy, stages=job.stages))
+
+
+def batch_of(job: Job) -> Any:
+    """Jobs can train as one batch if this is equal: they then differ only in seed, block and float parameters."""
+    leaves, structure = jax.tree.flatten(job.agent)
+    counts = tuple(leaf for leaf in leaves if not isinstance(leaf, float))
+    return structure, counts, id(job.course), job.flat, job.stages, job.policy is None
+
+
+def run_on_gpu(shared: Shared, jobs: Sequence[Job]) -> list[Arrays]:
+    """`run` for a whole batch at once."""
     try:
-        return jax.devices(kind)[0]
+        gpu = jax.devices("gpu")[0]
     except RuntimeError:
         raise UserError('JAX finds no GPU. Install the CUDA build with: pip install ".[cuda]"') from None
+    with jax.default_device(gpu), jax.default_matmul_precision("highest"):
+        return run_together(shared, jobs)
 
 
-def _key(member: Member) -> jax.Array:
-    return jax.random.wrap_key_data(np.array([member.block, member.seed], np.uint32))
+def run_together(shared: Shared, jobs: Sequence[Job]) -> list[Arrays]:
+    def stack(*leaves: Any) -> np.ndarray:
+        return np.stack(leaves)
 
-
-def run(shared: Shared, job: Job) -> dict[str, np.ndarray]:
-    """The policies after each stage, and the curves, stacked over the job's members."""
-    with jax.default_device(device(shared.settings.device)), jax.default_matmul_precision("highest"):
-        envs = [_classroom(shared, job).env(member.runs) for member in job.members]
-        train = functools.partial(training.train, job.agent, stages=job.stages)
-        if len(envs) == 1:
-            trained = train(envs[0], _key(job.members[0]), policy=job.members[0].policy)
-            trained = jax.tree.map(lambda leaf: np.asarray(leaf)[None], trained)
-        else:
-            env = replace(envs[0], starts=np.stack([env.starts for env in envs]))
-            axes = replace(jax.tree.map(lambda _: None, env), starts=0)
-            policies = jax.tree.map(
-                lambda *leaves: np.stack(leaves), *(member.policy for member in job.members)
-            )
-            keys = jax.numpy.stack([_key(member) for member in job.members])
-            trained = train(env, keys, policy=policies, env_axes=axes)
-    return weights.flatten([*trained.earlier, trained.policy], "stage") | weights.flatten(
-        trained.curves, "curve"
+    first = jobs[0]
+    padded = [*jobs, *[first] * (-len(jobs) % _BATCH_STEP)]
+    envs = [_classroom(shared, job).env(job.runs) for job in padded]
+    env = replace(envs[0], starts=stack(*(env.starts for env in envs)))
+    agent = jax.tree.map(
+        lambda *x: stack(*x) if isinstance(x[0], float) else x[0], *(job.agent for job in padded)
     )
+    agent_axes = jax.tree.map(lambda leaf: 0 if isinstance(leaf, float) else None, first.agent)
+    trained = training.train(
+        agent,
+        env,
+        jax.random.wrap_key_data(stack(*map(_key, padded))),
+        policy=jax.tree.map(stack, *(job.policy for job in padded)),
+        axes=(agent_axes, replace(jax.tree.map(lambda _: None, env), starts=0)),
+        stages=first.stages,
+    )
+    arrays = _arrays(trained)
+    return [{name: values[index] for name, values in arrays.items()} for index in range(len(jobs))]

@@ -1,0 +1,77 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import tradewind
+from tests.markets import QUICK, TEST_START, small
+
+ROWS = [("2000-02-01", "A000", 0.5), ("2000-02-01", "A001", 0.25), ("2000-03-01", "A001", 0.4)]
+
+
+def table(rows=ROWS):
+    return pd.DataFrame(rows, columns=["time", "symbol", "weight"])
+
+
+def equity(weights, **settings):
+    return tradewind.backtest(small(), weights=weights, **settings).equity["weights"]
+
+
+def test_a_weights_file_matches_a_ledger_worked_by_hand(tmp_path):
+    table().to_csv(tmp_path / "weights.csv", index=False)
+    market, cash, units, expected = small(), 1e6, np.zeros(4), [1e6]
+    targets = {"2000-02-01": np.array([0.5, 0.25, 0, 0]), "2000-03-01": np.array([0, 0.4, 0, 0])}
+    for bar in range(market.times.get_loc("2000-02-01"), len(market) - 1):
+        if (target := targets.get(str(market.times[bar].date()))) is not None:
+            order = target * expected[-1] / market.close[bar] - units
+            price = market.open[bar + 1] * (1 + np.sign(order) * 0.002 / 2)
+            cash -= (order * price + 0.001 * abs(order) * price + 3 * (order != 0)).sum()
+            units = units + order
+        expected.append(cash + units @ market.close[bar + 1])
+    np.testing.assert_allclose(
+        equity(tmp_path / "weights.csv", spread_bps=20, fixed_fee=3), expected, rtol=1e-12
+    )
+
+
+def test_wide_shuffled_and_function_forms_agree():
+    def policy(closes):
+        rows = table()[table()["time"] == str(closes.index[-1].date())]
+        return dict(zip(rows["symbol"], rows["weight"], strict=True)) or None
+
+    expected = equity(table())
+    for form in (
+        table().pivot(index="time", columns="symbol", values="weight"),
+        table(ROWS[::-1] + ROWS),
+        policy,
+    ):
+        pd.testing.assert_series_equal(equity(form), expected)
+
+
+def test_a_policy_is_shown_no_later_bar():
+    seen = []
+    equity(lambda closes: seen.append(len(closes)) or {"A000": 1.0}, end="2000-01-07")
+    assert seen == [1, 2, 3, 4, 5]
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        (("2000-03-01", "A000", -0.1), "--short"),
+        (("2000-03-01", "A000", 25), "0.25 for 25%"),
+        (("2000-03-01", "B000", 0.1), "B000"),
+        (("2000-03-04", "A000", 0.1), "no bar"),
+        (("2000-03-01", "A001", 0.1), "another weight"),
+    ],
+)
+def test_a_bad_row_is_refused_with_its_cause(row, cause):
+    with pytest.raises(tradewind.UserError, match=cause):
+        equity(table([*ROWS, row]))
+
+
+def test_an_agent_improves_on_the_users_weights_and_needs_them_again():
+    anchor = table([("2000-01-03", "A000", 0.5), ("2000-01-03", "A001", 0.5)])
+    results = tradewind.run(small(), anchor=anchor, test_start=TEST_START, workers=1, **QUICK)
+    strategies = results.summary["strategies"]
+    assert strategies["direct"]["sharpe"] > strategies["anchor"]["sharpe"] + 1
+    with pytest.raises(tradewind.UserError, match="your anchor"):
+        tradewind.backtest(small(), model=results.model)
+    assert "anchor" in tradewind.backtest(small(), model=results.model, anchor=anchor).equity

@@ -1,0 +1,36 @@
+import re
+import subprocess
+import sys
+
+import pytest
+
+from tradewind.cli import _COMMANDS
+from tradewind.settings.study import TuneSettings
+
+
+def test_the_config_that_init_writes_holds_every_setting_at_its_default(cli, tmp_path):
+    path = tmp_path / "study.toml"
+    assert cli("init", path)[0] == 0
+    assert cli("init", path)[0] == 2
+    assert set(re.findall(r"(?m)^# (\w+) =", path.read_text())) == set(TuneSettings.model_fields)
+    path.write_text(re.sub(r"(?m)^# (\w+ = .+)", r"\1", path.read_text()))
+    uncommented = TuneSettings.resolve(path)
+    assert len(uncommented.model_fields_set) > 40
+    assert uncommented.model_dump() == TuneSettings().model_dump()
+
+
+@pytest.mark.parametrize("command", _COMMANDS)
+def test_every_command_has_help(cli, command):
+    status, output, _ = cli(command, "--help")
+    assert (status, f"Usage: tradewind {command}" in output) == (0, True)
+
+
+def test_help_imports_nothing_heavy():
+    script = "import sys, tradewind.cli as c; c.main(['run', '--help']); sys.exit('numpy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0
+
+
+def test_a_config_saved_by_notepad_is_read(tmp_path):
+    (tmp_path / "study.toml").write_bytes("fee_bps = 3\r\nagent = 'ppo, sac'\r\n".encode("utf-8-sig"))
+    settings = TuneSettings.resolve(tmp_path / "study.toml")
+    assert (settings.fee_bps, settings.agent) == (3, ("ppo", "sac"))
