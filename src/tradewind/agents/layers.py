@@ -17,17 +17,18 @@ KEEP = 0.9
 
 class Dense(eqx.Module):
     weight: Array
+    """[output, input]: on a CPU its gradient is quicker this way round."""
     bias: Array
 
     def __init__(self, inputs: int, outputs: int, key: Array, gain: float = 1.0) -> None:
         limit = gain * (3 / max(inputs, 1)) ** 0.5
-        self.weight = jax.random.uniform(key, (inputs, outputs), jnp.float32, -limit, limit)
+        self.weight = jax.random.uniform(key, (inputs, outputs), jnp.float32, -limit, limit).T
         self.bias = jnp.zeros(outputs, jnp.float32)
 
     def __call__(self, x: Array) -> Array:
-        if len(self.bias) <= 2:  # on a CPU, so narrow a product is quicker a column at a time
-            return jnp.stack([x @ column for column in self.weight.T], axis=-1) + self.bias
-        return x @ self.weight + self.bias
+        if len(self.bias) <= 2:  # on a CPU, so narrow a product is quicker an output at a time
+            return jnp.stack([x @ row for row in self.weight], axis=-1) + self.bias
+        return jnp.inner(x, self.weight) + self.bias
 
 
 class MLP(eqx.Module):
@@ -46,11 +47,16 @@ class MLP(eqx.Module):
 
     def __call__(self, x: Array, key: Array | None = None) -> Array:
         """`key` turns dropout on."""
-        for depth, layer in enumerate(self.layers[:-1]):
-            x = getattr(jax.nn, self.activation)(layer(x))
+        return self.after_first(self.layers[0](x), key)
+
+    def after_first(self, x: Array, key: Array | None = None) -> Array:
+        """The outputs, from those of the first layer."""
+        for depth, layer in enumerate(self.layers[1:]):
+            x = getattr(jax.nn, self.activation)(x)
             if key is not None and self.dropout:
                 x = eqx.nn.Dropout(self.dropout)(x, key=jax.random.fold_in(key, depth))
-        return self.layers[-1](x)
+            x = layer(x)
+        return x
 
 
 class Cell(eqx.Module):
