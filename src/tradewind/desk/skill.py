@@ -1,0 +1,143 @@
+"""A policy learned on one problem: its training, its trial on fresh episodes, and its file."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tradewind import archive
+from tradewind.agents import params, registry, weights
+from tradewind.agents.direct import Direct
+from tradewind.agents.episodes import Episode, play
+from tradewind.agents.protocol import Env, Observation, Spec
+from tradewind.agents.training import train
+from tradewind.errors import UserError
+from tradewind.runtime import cache_compilations
+from tradewind.settings.data import DataSettings
+from tradewind.settings.desk import DeskSettings
+
+S = TypeVar("S", bound=DeskSettings)
+
+# Each use of the seed has a stream of its own, so no test path is ever trained on.
+TRAINING, TESTING, TUNING = range(3)
+
+# These problems end, and a cost is no smaller for coming late.
+_PATIENT = {"discount": 0.97, "weight_decay": 0.0}
+
+
+@dataclass(frozen=True, eq=False)
+class Skill:
+    kind: str
+    """What it is for: an `execution model` or a `hedging model`."""
+    agent: str
+    params: dict[str, Any]
+    settings: dict[str, Any]
+    """The problem that it was trained on."""
+    spec: Spec = field(repr=False)
+    policy: Any = field(repr=False)
+    curve: list[float | None] = field(repr=False)
+    """The loss at equal steps through training."""
+
+    def act(self, observation: Any, memory: Any = None) -> tuple[np.ndarray, Any]:
+        """The action for an observation of the task's Gymnasium environment, and the memory to pass next."""
+        inputs = np.asarray(observation, np.float32).reshape(1, self.spec.features)
+        memory, action = _act(self.policy, self.policy.start(1) if memory is None else memory, inputs)
+        return np.asarray(action)[0], memory
+
+    def save(self, path: str | Path) -> None:
+        header = {name: getattr(self, name) for name in ("agent", "params", "settings", "curve")}
+        archive.save(
+            path, self.kind, header | {"spec": vars(self.spec)}, weights.flatten(self.policy, "policy")
+        )
+
+    @classmethod
+    def load(cls, path: str | Path, kind: str) -> "Skill":
+        header, arrays = archive.load(path, kind)
+        shapes = header.pop("spec")
+        spec = Spec(**shapes | {"menu": tuple(map(tuple, shapes["menu"])), "own": tuple(shapes["own"])})
+        agent = registry.make(header["agent"], header["params"])
+        template = jax.eval_shape(lambda: agent.policy(spec, jax.random.key(0)))
+        return cls(kind, **header, spec=spec, policy=weights.restore(template, arrays, "policy"))
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def refuse(settings: DeskSettings, names: Collection[str], reason: str) -> None:
+    """Stop if one of `names` is set where it would be ignored."""
+    for name in names:
+        if getattr(settings, name) != type(settings).model_fields[name].default:
+            raise UserError(f"{flag(name)} {reason}.")
+
+
+def opened(model: Skill | str | Path | None, kind: str) -> Skill | None:
+    if isinstance(model, Skill) and model.kind != kind:
+        raise UserError(f"The model's kind is {model.kind!r}, and this needs {kind!r}.")
+    return Skill.load(model, kind) if isinstance(model, str | Path) else model
+
+
+def reuse(
+    model: Skill, settings: S, fixed: Collection[str], free: Collection[str] = ()
+) -> tuple[S, list[str]]:
+    """The model's own settings under those that were given, and a warning for each that it was not trained for.
+
+    Those in `fixed` may not change, and those in `free` are expected to.
+    """
+    warnings = []
+    for name, value in settings.model_dump(
+        mode="json", include=settings.model_fields_set & set(model.settings)
+    ).items():
+        if value == model.settings[name] or name in ("seed", *free):
+            continue
+        trained = f"The model was trained with {name} = {model.settings[name]}"
+        if name in ("agent", "param", "test_start", *fixed):
+            raise UserError(f"{trained}. Leave {flag(name)} out, or train another without --model.")
+        warnings.append(f"{trained}, not {value}. A new one may do better.")
+    return settings.resolve(**model.settings | settings.given()), warnings
+
+
+def stream(seed: int, use: int) -> np.ndarray:
+    """A random key, made with nothing to compile."""
+    return np.array([use, seed], np.uint32)
+
+
+def scores_batches(agent: str) -> bool:
+    """Whether the agent maximises a problem's `objective`. The others maximise the sum of its rewards."""
+    return isinstance(registry.make(agent), Direct)
+
+
+def learn(kind: str, env: Env, settings: DeskSettings, direct: Mapping[str, Any]) -> Skill:
+    """Train `settings.agent`. `direct` holds what suits that agent on this problem; `settings.param` wins."""
+    known = params.values(registry.make(settings.agent))
+    suited = _PATIENT | dict(direct if scores_batches(settings.agent) else {})
+    agent = registry.make(settings.agent, {k: v for k, v in suited.items() if k in known} | settings.param)
+    trained = train(agent, env, stream(settings.seed, TRAINING))  # type: ignore[arg-type]
+    problem = settings.model_dump(mode="json", exclude=set(DataSettings.model_fields))
+    curve = trained.curves["loss"].tolist()
+    return Skill(kind, settings.agent, params.values(agent), problem, env.spec, trained.policy, curve)
+
+
+def trial(env: Env, policy: Any, seed: int, count: int, use: int = TESTING) -> Episode:
+    """`count` episodes as NumPy arrays, with the episode first."""
+    cache_compilations()
+    return jax.device_get(_play(env, policy, stream(seed, use), count))
+
+
+@jax.jit(static_argnums=3)
+def _play(env: Env, policy: Any, key: Any, count: int) -> Episode:
+    return jax.vmap(lambda key: play(env, policy, key))(jax.random.split(key, count))
+
+
+@jax.jit
+def _act(policy: Any, memory: Any, inputs: Any) -> Any:
+    return policy(memory, seen(inputs[0]))
+
+
+def seen(inputs: Any) -> Observation:
+    """The observation of a problem with one slot."""
+    return Observation(jnp.asarray(inputs, jnp.float32)[None], jnp.zeros(0, jnp.float32), jnp.ones(1, bool))

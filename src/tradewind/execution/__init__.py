@@ -1,0 +1,1 @@
+"""Working a large order."""

@@ -1,0 +1,155 @@
+"""`tradewind.execute`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tradewind.desk import skill
+from tradewind.desk.result import FILES, Result, beaten, contrast, interval
+from tradewind.desk.skill import Skill
+from tradewind.errors import UserError
+from tradewind.execution import compare, problem
+from tradewind.execution.compare import Worked
+from tradewind.settings.execution import ExecutionSettings
+from tradewind.study import folder
+
+KIND = "execution model"
+
+
+class ExecutionResult(Result):
+    @property
+    def holdings(self) -> np.ndarray:
+        """The mean shares left after each step."""
+        return np.array(self.summary["holdings"])
+
+    @property
+    def shortfall(self) -> float:
+        """The mean cost against the arrival price: in money or, on bars, in basis points."""
+        return self.summary["shortfall"]
+
+    def __repr__(self) -> str:
+        return f"ExecutionResult(steps={len(self.holdings)}, shortfall={self.shortfall:.6g} {self.summary['unit']})"
+
+    def page(self) -> tuple[str, Mapping[str, Sequence[Any]]]:
+        from tradewind.execution.report import page
+
+        return page(self)
+
+
+def execute(
+    data: Any = None,
+    *,
+    model: Skill | str | Path | None = None,
+    config: str | Path | None = None,
+    out: str | Path | None = None,
+    overwrite: bool = False,
+    **settings: Any,
+) -> ExecutionResult:
+    """Learn to work a large order, and test it beside TWAP, VWAP and Almgren–Chriss on fresh paths or days.
+
+    `data` is intraday bars; without it the market is Almgren and Chriss's. `model` is used in place of training,
+    and supplies the settings that are not given. `out` is a folder for the report and the model. `settings` are
+    `ExecutionSettings`.
+
+        result = tradewind.execute(shares=1e6, steps=5, risk_aversion=2e-6)
+        result.holdings, result.shortfall
+    """
+    chosen, model = ExecutionSettings.resolve(config, **settings), skill.opened(model, KIND)
+    warnings: list[str] = []
+    if model is not None:
+        if (model.settings["test_start"] is None) != (data is None):
+            trained = (
+                "on bars, so give it some" if data is None else "on a simulated market, so give it no bars"
+            )
+            raise UserError(f"The model was trained {trained}.")
+        chosen, warnings = skill.reuse(model, chosen, ("steps", "horizon"), ("side", "price"))
+    with folder.claim(out, FILES, overwrite):
+        result = _simulated(chosen, model) if data is None else _on_bars(data, chosen, model)
+        result.summary["warnings"] += warnings
+        if out is not None:
+            result.write(Path(out))
+    return result
+
+
+def _simulated(settings: ExecutionSettings, model: Skill | None) -> ExecutionResult:
+    settings, env = problem.linear(settings)
+    if model is None:
+        # With no signal, every episode teaches the same.
+        episodes = 1 if not env.signal else 256 if env.steps <= 64 else 32
+        direct = {"iterations": 2000, "episodes": episodes, "learning_rate": 0.005, "hidden": (16,)}
+        model = skill.learn(
+            KIND, replace(env, stepwise=not skill.scores_batches(settings.agent)), settings, direct
+        )
+    count = min(1_000_000 // env.steps, 100_000)
+    worked = compare.simulated(env, model.policy, settings.seed, count)
+    test = {"paths": count, "shares": env.shares, "value": env.shares * settings.price}
+    return _result(settings, model, worked, np.full(count, env.shares), None, {"unit": "money", "test": test})
+
+
+def _on_bars(data: Any, settings: ExecutionSettings, model: Skill | None) -> ExecutionResult:
+    days = problem.on_bars(data, settings)
+    settings, labels = days.settings, days.labels
+    if model is None:
+        env = days.training()
+        # The fewer the orders, the more of what they teach is chance.
+        decay = min(0.3 + 250 / len(env.orders.price), 3.0)
+        direct = {
+            "iterations": 400,
+            "episodes": 128,
+            "learning_rate": 0.01,
+            "hidden": (16,),
+            "weight_decay": decay,
+        }
+        model = skill.learn(KIND, env, settings, direct)
+    worked = compare.replayed(days.test, model.policy)
+    test = {
+        "orders": len(labels.day),
+        "days": len(np.unique(labels.day)),
+        "start": str(labels.day.min()),
+        "end": str(labels.day.max()),
+        "horizon_bars": int(days.edges[-1]),
+        "shares": float(labels.shares.mean()),
+        "value": float((labels.shares * labels.arrival).mean()),
+    }
+    symbols = {
+        str(symbol): {"shares": float(labels.shares[own].mean())}
+        | {name: float(work.shortfall[own].mean()) for name, work in worked.items()}
+        for symbol in np.unique(labels.symbol)
+        for own in [labels.symbol == symbol]
+    }
+    about = {"unit": "bp", "test": test, "symbols": symbols, "warnings": days.warnings}
+    return _result(settings, model, worked, labels.shares, labels.day, about)
+
+
+def _result(
+    settings: ExecutionSettings,
+    model: Skill,
+    worked: Mapping[str, Worked],
+    shares: np.ndarray,
+    days: np.ndarray | None,
+    about: dict[str, Any],
+) -> ExecutionResult:
+    strategies: dict[str, dict[str, Any]] = {
+        name: {
+            "shortfall": float(work.shortfall.mean()),
+            "shortfall_interval": interval(work.shortfall, days),
+            "deviation": float(work.shortfall.std(ddof=1)),
+            "cost_plus_risk": float(work.scored.mean()),
+            "holdings": (shares @ work.left / len(shares)).tolist(),
+        }
+        | ({} if work.passive is None else {"passive_share": float(work.passive.mean())})
+        | ({} if name == "learned" else contrast(worked["learned"].scored, work.scored, days))
+        for name, work in worked.items()
+    }
+    learned = strategies["learned"]
+    summary = {
+        **{name: learned[name] for name in ("holdings", "shortfall", "shortfall_interval", "cost_plus_risk")},
+        "strategies": strategies,
+        **about,
+        "settings": settings.model_dump(mode="json", exclude_none=True),
+        "warnings": about.get("warnings", []) + beaten(strategies, abs(learned["cost_plus_risk"]) / 100),
+    }
+    return ExecutionResult(summary, model, {name: work.shortfall for name, work in worked.items()})

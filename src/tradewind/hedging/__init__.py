@@ -1,0 +1,1 @@
+"""Hedging a European option under trading costs."""
