@@ -12,7 +12,7 @@ from tradewind.evaluate.record import Record
 from tradewind.files import iso_times
 
 _POINTS = 800
-_HOLDINGS, _PRICED, _MARKS = 9, 6, 150
+_HOLDINGS, _PRICED, _MARKS = 9, 4, 120
 
 
 def _thin(length: int, most: int = _POINTS) -> np.ndarray:
@@ -62,7 +62,7 @@ def charts(contest: Contest, candidate: str, benchmark: pd.Series | None) -> dic
 
 
 def _rolling(records: dict[str, Record], shown: np.ndarray, periods: float) -> dict[str, Any]:
-    window = max(2, min(round(periods), shown[-1] // 4))
+    window = max(2, min(round(periods), int(shown[-1]) // 4))
     series = {}
     for name, record in records.items():
         rolling = pd.Series(np.append(np.nan, record.excess_returns)).rolling(window)
@@ -112,7 +112,7 @@ def _weights(record: Record) -> dict[str, Any]:
 
 
 def _prices(records: dict[str, Record], market: Market) -> list[dict[str, Any]]:
-    """The most traded assets, with each strategy's largest trades. Prices are restated for later splits."""
+    """The most traded assets, with the largest trade of each short spell. Prices are restated for splits."""
     values = {name: r.detail.units * r.detail.price for name, r in records.items() if r.detail is not None}
     first = next(iter(records.values()))
     bars, shown = slice(*first.entry.bars), _thin(len(first.times))
@@ -123,7 +123,8 @@ def _prices(records: dict[str, Record], market: Market) -> list[dict[str, Any]]:
         restated, marks = splits / splits[-1], {}
         for name, value in values.items():
             size = np.abs(value[:, asset])
-            steps = np.sort(np.argsort(-size, kind="stable")[: min(_MARKS, np.count_nonzero(size))])
+            steps = np.flatnonzero(size)
+            steps = pd.Series(size[steps], steps).groupby(steps * _MARKS // len(size)).idxmax().to_numpy(int)
             price = records[name].detail.price[steps, asset] * restated[steps + 1]  # type: ignore[union-attr]
             marks[name] = {
                 "times": _stamps(first.times[steps + 1]),

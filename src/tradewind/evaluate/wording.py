@@ -123,4 +123,4 @@ def next_steps(contest: Contest, findings: Mapping[str, Finding], checks: Sequen
         )
     if trained:
         steps.append("Give the agent information that prices lack, with --features or --join.")
-    return [*steps, f"Until then, hold {contest.anchor}. Each new attempt on these dates raises the bar."]
+    return [*steps, "Change things for a reason: each new attempt on these dates raises the bar for an edge."]

@@ -22,13 +22,13 @@ ratio, gain, money = _format("z,.2f"), _format("+z,.2f"), _format("z,.0f")
 percent, share, times = _format("z,.1%"), _format("z.0%"), _format(",.1f")
 UNITS = {"sharpe": gain, "share": share, "return": _format("+z,.1%"), "years": _format(",.3g")}
 METRICS = {
-    "final_value": ("Final value", money),
+    "sharpe": ("Sharpe", ratio),
     "annual_return": ("Return", percent),
     "annual_volatility": ("Volatility", percent),
-    "sharpe": ("Sharpe", ratio),
     "max_drawdown": ("Drawdown", percent),
     "turnover": ("Turnover", times),
     "costs": ("Costs", money),
+    "final_value": ("Final value", money),
 }
 
 

@@ -39,6 +39,8 @@ class Drawing:
             traces.append(figures.line("seeds", times, band[0], ORANGE, 0, showlegend=False, **shade))
             traces.append(figures.line("seeds", times, band[1], ORANGE, 0, fill="tonexty", **shade))
             note = f"The band runs from the worst ungated seed to the best. {note}"
+        if self.summary["verdict"]["cause"] == "gate":
+            note = f"{self.name} lies exactly on its anchor. {note}"
         for k, name in enumerate(name for name in equity if name not in self.colours):
             visible = name in self.summary["verdict"]["candidates"] or "legendonly"
             traces.append(
@@ -112,7 +114,7 @@ class Drawing:
                 traces += figures.marks(
                     "ungated" * ungated, made["times"], made["prices"], made["values"], ungated
                 )
-                cut = f"the largest {len(made['times'])} of " * (made["of"] > len(made["times"]))
+                cut = f"{len(made['times'])} large ones of " * (made["of"] > len(made["times"]))
                 counts.append(f"{cut}{made['of']:,} by {name}")
             said = f"Marked: {'; '.join(reversed(counts))}."
             layout, alone = {"hovermode": "closest"}, len(self.charts["prices"]) == 1

@@ -85,7 +85,7 @@ def _strategies(summary: Summary) -> Table:
     )
     if (index := summary["benchmark"]) and "sharpe" in index:
         note += (
-            f" The index pays no costs, and covers {index['bars']:,} bars; against it, {summary['verdict']['strategy']} "
+            f" The index pays no costs, and covers {index['bars']:,} bars. Against it, the strategy "
             f"has alpha {f.percent(index['strategy_alpha'])} and beta {f.ratio(index['strategy_beta'])}."
         )
     return Table(["Strategy", *(title for title, _ in columns.values())], rows, note=note)
@@ -148,30 +148,32 @@ def _evidence(summary: Summary) -> list[Part]:
             f.UNITS["years"],
         ),
     }
-    found = verdict["candidates"]
+    found = verdict["candidates"] | verdict["ungated"]
     rows = [
         [Cell(title, note), *(written(each[key]) for each in found.values())]
         for key, (title, note, written) in figures.items()
         if any(each[key] is not None and each["cause"] == "bounds" for each in found.values())
     ]
-    if len(found) > 1:
-        rows.insert(0, ["Verdict", *(f.LABELS[each["label"]] for each in found.values())])
-    parts: list[Part] = [Table(["Statistic", *found], rows)]
+    if len(verdict["candidates"]) > 1:
+        rows.insert(
+            0, ["Verdict", *(f.LABELS.get(each.get("label"), "not judged") for each in found.values())]
+        )
+    return [Table(["Statistic", *found], rows), _seeds(summary)]
+
+
+def _seeds(summary: Summary) -> Table:
+    verdict = summary["verdict"]
     anchor = summary["strategies"][verdict["anchor"]]["sharpe"]
-    seeds = {
-        name: row["seed_sharpes"] for name, row in summary["strategies"].items() if "seed_sharpes" in row
-    }
+    agents = {name: row for name, row in summary["strategies"].items() if "seeds" in row}
     note = f"Each seed alone and ungated. The anchor's is {f.ratio(anchor)}."
     if verdict["overfitting_probability"] is not None:
         note += (
             " The best seed on half of the test is no better than the median on the other half "
             f"{f.share(verdict['overfitting_probability'])} of the time (probability of backtest overfitting)."
         )
-    columns = ["Agent", *(f"Seed {k + 1}" for k in range(max(map(len, seeds.values()), default=0)))]
-    return [
-        *parts,
-        Table(columns, [[k, *map(f.ratio, v)] for k, v in seeds.items()], "Sharpe ratio by seed", note),
-    ]
+    seeds = next((row["seeds"] for row in agents.values()), [])
+    rows = [[name, *map(f.ratio, row["seed_sharpes"])] for name, row in agents.items()]
+    return Table(["Agent", *(f"Seed {seed}" for seed in seeds)], rows, "Sharpe ratio by seed", note)
 
 
 def _folds(summary: Summary) -> list[Part]:

@@ -13,7 +13,7 @@ from tradewind.evaluate import benchmark, probes, statistics, styles, wording
 from tradewind.evaluate.checks import Check, run_checks, subject
 from tradewind.evaluate.contest import Contest
 from tradewind.evaluate.metrics import measure, sharpe
-from tradewind.evaluate.verdict import LEAST_BARS, Trials, judge_all, unseen
+from tradewind.evaluate.verdict import LEAST_BARS, Trials, judge, judge_all, unseen
 from tradewind.files import iso_times, to_json
 from tradewind.study.provenance import assumptions, command_of
 
@@ -42,6 +42,7 @@ def summarise(
             "trials": trials._asdict() | {"total": trials.total},
             "overfitting_probability": _overfitting(contest),
             "candidates": {each: asdict(found) for each, found in findings.items()},
+            "ungated": {f"{each}_ungated": _ungated(contest, each, trials) for each in contest.walks},
         },
         "periods_per_year": market.periods_per_year,
         "test": {
@@ -84,6 +85,7 @@ def _strategies(contest: Contest) -> dict[str, Any]:
     }
     for name, walk in contest.walks.items():
         strategies[name] |= {
+            "seeds": [walk.final.settings["seed"] + k for k in range(len(contest.seeds[name]))],
             "seed_sharpes": [sharpe(record.excess_returns, periods) for record in contest.seeds[name]],
             "ungated_sharpe": strategies[f"{name}_ungated"]["sharpe"],
             "gate": wording.walk_gate(walk),
@@ -91,6 +93,15 @@ def _strategies(contest: Contest) -> dict[str, Any]:
             "final_gate": walk.final.gate,
         }
     return strategies
+
+
+def _ungated(contest: Contest, name: str, trials: Trials) -> dict[str, Any]:
+    """The same statistics, with no label: a second verdict would be a second chance."""
+    ours, anchor = (
+        contest.records[each].excess_returns[unseen(contest)] for each in (f"{name}_ungated", contest.anchor)
+    )
+    found = judge(ours, anchor, contest.inputs.market.periods_per_year, trials)
+    return {key: value for key, value in asdict(found).items() if key != "label"}
 
 
 def _overfitting(contest: Contest) -> float:
