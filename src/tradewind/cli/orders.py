@@ -1,0 +1,54 @@
+"""The `orders` command."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from tradewind.cli.options import Config, Data, Flags, Json, Overwrite, given
+from tradewind.files import to_json
+from tradewind.settings.live import OrdersSettings
+
+_FORMATS = {"units": "+,.9g", "held": ",.9g", "filled": "+,.9g", "price": ",.8g", "value": "+,.2f"}
+
+
+def orders(
+    data: Data,
+    /,
+    *,
+    model: Annotated[Path, Parameter(help="A model file.")],
+    holdings: Annotated[
+        Path | None, Parameter(help="A table of symbol and units, and entry if known.")
+    ] = None,
+    out: Annotated[Path | None, Parameter(help="Also write the orders to this CSV file.")] = None,
+    config: Config = None,
+    overwrite: Overwrite = False,
+    json: Json = False,
+    settings: Annotated[OrdersSettings | None, Flags] = None,
+) -> None:
+    from tradewind.live.orders import orders
+
+    options = {"cash": None, "holdings": holdings, "out": out, "overwrite": overwrite} | given(settings)
+    found = orders(data, model=model, config=config, **options).summary()
+    if json:
+        print(to_json(found))
+        return
+    say(f"At the close of {found['as_of']} the account is worth {found['equity']:,.2f}.")
+    say(*table(found["orders"], ("symbol", "units", "price", "value", "held", "note")) or ["No orders."])
+    say(*(f"Skipped {row['symbol']}: {row['reason']}." for row in found["skipped"]))
+    say(*(f"Warning: {warning}" for warning in found["warnings"]), *[f"Wrote {out}"] * bool(out))
+
+
+def say(*lines: str) -> None:
+    for line in lines:  # Names come from users' files and from brokers, and must not drive the terminal.
+        print("".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in line), flush=True)
+
+
+def table(rows: Iterable[Mapping[str, Any]], columns: Sequence[str]) -> list[str]:
+    """Aligned lines under a header, never cut to the terminal's width; none if there are no rows."""
+    cells = [[format(row[name], _FORMATS.get(name, "")) for name in columns] for row in rows]
+    lines = [list(columns), *cells] if cells else []
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    sides = [">" if name in _FORMATS else "<" for name in columns]
+    return ["  ".join(map("{:{}{}}".format, line, sides, widths)).rstrip() for line in lines]

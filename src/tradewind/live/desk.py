@@ -1,0 +1,93 @@
+"""From a model, bars and an account to orders. `orders` and `trade` both decide here, as a backtest does."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from tradewind.data.market import Market
+from tradewind.runtime import cache_compilations, exact
+from tradewind.settings.live import DeskSettings
+from tradewind.sim.records import Account, Orders
+from tradewind.sim.rules import Rules, check_names
+from tradewind.sim.step import plan
+from tradewind.sim.tape import HISTORY, Tape
+from tradewind.splits import Span
+from tradewind.strategy import deploy
+from tradewind.strategy.inputs import Inputs
+from tradewind.strategy.kinds import Strategy
+from tradewind.strategy.model import Model
+from tradewind.strategy.replay import Leg
+
+
+@jax.jit
+def _decide(strategy: Strategy, rules: Rules, tape: Tape, account: Account, memory: Any) -> Orders:
+    frame = tape.at(0)
+    return plan(rules, account, frame.bar, strategy.decide(memory, rules, frame, account)[1])
+
+
+def decide(leg: Leg, tape: Tape, account: Account, memory: Any) -> Orders:
+    """The orders at the close of the tape's last bar, given the memory from just before that bar."""
+    cache_compilations()
+    last = tape.rows(len(tape.frames.bar.close) - 1, 1)
+    with exact():
+        return jax.device_get(_decide(leg.strategy, leg.rules, last, account, memory))
+
+
+def strangers(model: Model, market: Market, settings: DeskSettings) -> list[str]:
+    """The data's symbols that are outside the model's universe."""
+    if settings.new_symbols or settings.universe is not None:
+        return []
+    return sorted(set(market.symbols) - set(model.symbols))
+
+
+def without(market: Market, symbols: list[str]) -> Market:
+    return market.take(assets=~np.isin(market.symbols, symbols)) if symbols else market
+
+
+class Desk:
+    """A model at work. After its first decision it knows how little history the next one needs."""
+
+    def __init__(self, model: Model, settings: DeskSettings) -> None:
+        self.model, self.settings = model, settings
+        self.warmup: int | None = None
+
+    def inputs(self, market: Market, since: int | None = None) -> Inputs:
+        """What the model meets. With `since`, only the bars from that one on need be right."""
+        if since is not None and (first := self._first_needed(market, since)):
+            market = market.take(slice(first, None))
+        inputs = deploy.inputs_for(self.model, market, self.settings)
+        if self.warmup is None:
+            check_names(self.settings, (*market.symbols, *self.model.symbols))
+            self.warmup = inputs.features.warmup
+        return inputs
+
+    def shortfall(self, inputs: Inputs) -> str | None:
+        """A message if the bars are too few for the model to see what it saw in training."""
+        predictors = self.model.predictors
+        have = len(inputs.market)
+        need = max(inputs.features.warmup, predictors.header["warmup"] if predictors else 0) + 1
+        if have >= need or self.model.gate == 0:
+            return None
+        return f"The model's features need {need:,} bars of history, and the data has {have:,}."
+
+    def _first_needed(self, market: Market, since: int) -> int:
+        """The first bar that can affect bar `since`, or 0 wherever that is not certain."""
+        settings = self.settings
+        reads_more = (
+            settings.feature_function
+            or settings.join
+            or settings.universe is not None
+            or self.model.predictors
+        )
+        carried = settings.interest_column or settings.spread_column or settings.turbulence_quantile
+        plain = settings.anchor is None or str(settings.anchor) in ("equal_weight", "cash")
+        if self.warmup is None or reads_more or carried or settings.predicts or not plain:
+            return 0
+        if settings.rebalance == "never" or (span := Span.parse(settings.rebalance)).unit == "bars":
+            return 0
+        # The anchor drifts from its last rebalance, and on the next one still shows what it held before.
+        rebalances = np.flatnonzero(span.starts(market.times[: since + 1]))
+        first = max(0, min(since - max(self.warmup, 2 * HISTORY), rebalances[-2:][0]) - 1)
+        # A pause at the cut would hide the last close before it.
+        return int(first) if (market.tradable[first] | ~market.tradable[:first].any(axis=0)).all() else 0

@@ -1,0 +1,43 @@
+"""What a user holds, from a file, a table or a mapping."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from tradewind.data import tables
+from tradewind.data.spelling import locate, spelling
+
+Holdings = str | Path | pd.DataFrame | pd.Series | Mapping[str, float]
+_ENTRY = ("entry", "entry price", "avg entry price", "average price", "avg price", "average cost", "avg cost")
+
+
+def read_holdings(source: Holdings, symbols: tuple[str, ...], decimal: str | None = None) -> pd.DataFrame:
+    """`symbol`, `units`, `entry` (NaN if not given) and `asset`, the place among `symbols` or -1."""
+    if isinstance(source, Mapping | pd.Series):
+        source = pd.DataFrame(list(source.items()), columns=["symbol", "units"])
+    table = tables.read_table(
+        source, decimal=decimal, name=None if isinstance(source, str | Path) else "Holdings"
+    )
+    symbol, size = tables.need_column(table, "symbol"), tables.need_column(table, "units")
+    if table.empty:
+        return pd.DataFrame({"symbol": [], "units": [], "entry": [], "asset": np.zeros(0, int)})
+    names, units = tables.parse_symbols(table, symbol), tables.parse_numbers(table, size, blanks=False)
+    if not np.isfinite(units).all():
+        raise tables.cell_error(table, size, int(np.isfinite(units).argmin()), "is not a number of units")
+
+    entry = np.full(len(table), np.nan)
+    if column := tables.find_column(table, *_ENTRY):
+        entry = tables.parse_numbers(table, column)
+        if (bad := ((entry <= 0) | np.isinf(entry)) & (units != 0)).any():
+            raise tables.cell_error(table, column, int(bad.argmax()), "is not a price")
+
+    assets = locate(names, symbols)
+    keys = pd.Index(
+        [symbols[asset] if asset >= 0 else spelling(name) for name, asset in zip(names, assets, strict=True)]
+    )
+    if keys.has_duplicates:  # two lots, or one row pasted twice?
+        problem = "is listed twice. Give each symbol one row, with its total"
+        raise tables.cell_error(table, symbol, int(keys.duplicated().argmax()), problem)
+    return pd.DataFrame({"symbol": names, "units": units, "entry": entry, "asset": assets})[units != 0]

@@ -1,0 +1,167 @@
+"""The next orders, for someone who places them by hand."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tradewind.data.load import Data, load
+from tradewind.data.market import Market
+from tradewind.data.spelling import some
+from tradewind.errors import UserError
+from tradewind.files import iso_times, refuse_existing, write_csv
+from tradewind.live.desk import Desk, decide, strangers, without
+from tradewind.live.holdings import Holdings, read_holdings
+from tradewind.settings.live import OrdersSettings
+from tradewind.sim.records import Account, Orders, Reason
+from tradewind.splits import Run
+from tradewind.strategy import deploy
+from tradewind.strategy.model import Model
+from tradewind.strategy.replay import opening, recall
+
+_OLD = pd.Timedelta(days=5)
+
+
+@dataclass(frozen=True, eq=False)
+class NextOrders:
+    as_of: str
+    """The bar at whose close the orders were decided."""
+    equity: float
+    """Cash plus the holdings that the model manages."""
+    orders: pd.DataFrame
+    """`symbol`, signed `units`, the last `price` as quoted, `value`, units `held` now, and a `note`. Sales first."""
+    skipped: pd.DataFrame
+    """`symbol` and `reason`."""
+    warnings: tuple[str, ...]
+
+    def summary(self) -> dict[str, Any]:
+        rows = {"orders": self.orders.to_dict("records"), "skipped": self.skipped.to_dict("records")}
+        return {"as_of": self.as_of, "equity": self.equity, **rows, "warnings": self.warnings}
+
+
+def orders(
+    data: Data,
+    *,
+    model: Model | str | Path,
+    cash: float,
+    holdings: Holdings | None = None,
+    config: str | Path | None = None,
+    out: str | Path | None = None,
+    overwrite: bool = False,
+    **settings: Any,
+) -> NextOrders:
+    """The orders that a backtest of `model` would place at the last close, from this `cash` and `holdings`.
+
+    `holdings` is a table of `symbol,units`, with `entry` prices if you know them, or a mapping. `out` is a CSV.
+
+    >>> tradewind.orders("prices.csv", model="model.tw", cash=5_000, holdings={"AAPL": 10}).orders  # doctest: +SKIP
+    """
+    if cash is None:
+        raise UserError("Say how much cash the account has, with --cash. It has no default here.")
+    path = None if out is None else refuse_existing(out, overwrite)
+    model = deploy.open_model(model)
+    chosen = deploy.settings_for(model, OrdersSettings, config, **settings, cash=cash)
+    result = _next_orders(Desk(model, chosen), load(data, chosen), holdings, chosen)
+    if path is not None:
+        write_csv(path, result.orders)
+    return result
+
+
+def _next_orders(
+    desk: Desk, market: Market, holdings: Holdings | None, settings: OrdersSettings
+) -> NextOrders:
+    model, warnings = desk.model, []
+    outside = strangers(model, market, settings)
+    if len(outside) == len(market.symbols):
+        warnings.append(f"The model was trained on none of these symbols, but on {some(model.symbols)}.")
+        outside = []
+    skipped = dict.fromkeys(outside, "the model never saw it; pass --new-symbols to trade it")
+    inputs = desk.inputs(without(market, outside))
+    market, last = inputs.market, len(inputs.market) - 1
+    as_of = iso_times(market.times[-3:])[-1]
+
+    held = read_holdings({} if holdings is None else holdings, market.symbols, settings.decimal)
+    priced = np.append(~np.isnan(market.last_close[last]), False)[held["asset"]]
+    for symbol in held["symbol"][~priced]:
+        skipped[symbol] = "outside the model's universe or the data, so it is left alone and not counted"
+    held = held[priced]
+
+    start = last if held.empty else _backtest_start(model, market)
+    if settings.start is not None and (start := market.locate(settings.start, "start")) > last:
+        raise UserError(f"The start, {settings.start}, is after the last bar, {as_of}.")
+    tape, leg = inputs.tape(start), deploy.leg(model, inputs, Run(last, last + 1))
+    account = _account(tape, last, settings, held)
+    planned = decide(leg, tape, account, recall(leg, tape))
+
+    table, unsent = describe(planned, market)
+    skipped |= unsent
+    if absent := sorted(set(model.symbols) - set(market.symbols)):
+        if settings.universe is None and not settings.symbols and len(absent) < len(model.symbols):
+            warnings.append(f"The data lacks {some(absent)}, so the others share the whole account.")
+            skipped = dict.fromkeys(absent, "no bars in the data") | skipped
+    if shortfall := desk.shortfall(inputs):
+        warnings.append(f"{shortfall} These orders may differ from those of a backtest. Give more history.")
+    if table.empty and not unsent and not tape.frames.anchor.trade[last] and not held.empty:
+        warnings.append(f"The model holds until its next rebalance. To rebalance now, pass --start {as_of}.")
+    if settings.end is None and pd.Timestamp.now("UTC") - pd.to_datetime(market.times[-1], utc=True) > _OLD:
+        warnings.append(f"The last bar is from {as_of}. Bring the data up to date before you place these.")
+    reasons = pd.DataFrame(sorted(skipped.items()), columns=["symbol", "reason"])
+    return NextOrders(as_of, float(account.equity), table, reasons, (*warnings, *market.warnings))
+
+
+def _backtest_start(model: Model, market: Market) -> int:
+    seen = model.bars_seen(market.times)
+    return seen if seen < len(market) else 0
+
+
+def _account(tape: Any, bar: int, settings: OrdersSettings, held: pd.DataFrame) -> Account:
+    close = tape.frames.bar.close[bar]
+    units, entry = np.zeros_like(close), np.full_like(close, np.nan)
+    units[held["asset"]], entry[held["asset"]] = held["units"], held["entry"]
+    account = opening(tape, bar, settings.cash or 0.0, units)
+    if not 0 < account.equity < np.inf:
+        raise UserError(
+            f"Cash and holdings come to {account.equity:,.2f}, so there is nothing to trade with."
+        )
+    if (units < 0).any() and not settings.shorts:
+        symbol = held["symbol"][held["units"] < 0].iloc[0]
+        raise UserError(
+            f"The holding of {symbol} is negative, and this model is long only. Pass --short if it is a short."
+        )
+    return account._replace(entry=np.where(np.isnan(entry), close, entry))  # type: ignore[arg-type]
+
+
+def describe(planned: Orders, market: Market) -> tuple[pd.DataFrame, dict[str, str]]:
+    """The orders for the market's last bar as a table, and why any symbol gets none."""
+    units, reasons, close = np.asarray(planned.units), np.asarray(planned.reasons), market.last_close[-1]
+    unpriced = ~market.tradable[-1] & (market.member[-1] | (np.asarray(planned.held) != 0))
+    sent = np.flatnonzero((units != 0) & market.tradable[-1])
+    sent = sent[np.argsort(units[sent] > 0, kind="stable")]
+    table = pd.DataFrame(
+        {
+            "symbol": np.array(market.symbols, dtype=object)[sent],
+            "units": units[sent],
+            "price": close[sent],
+            "value": units[sent] * close[sent],
+            "held": np.asarray(planned.held)[sent],
+            "note": [str(Reason(int(bits))) for bits in reasons[sent]],
+        }
+    )
+    blocked = (units == 0) & (np.asarray(planned.wanted) != 0) & (reasons != 0)
+    unsent = {
+        market.symbols[
+            asset
+        ]: f"{planned.wanted[asset]:+.4g} units held back by rule ({Reason(int(reasons[asset]))})"
+        for asset in np.flatnonzero(blocked)
+    }
+    for asset in np.flatnonzero(unpriced):
+        good = np.flatnonzero(market.tradable[:, asset])
+        since = (
+            f"its last is from {iso_times(market.times[good[-1:]])[0]}"
+            if len(good)
+            else "it has never had one"
+        )
+        unsent[market.symbols[asset]] = f"stale, zero or missing price at the last bar; {since}"
+    return table, unsent

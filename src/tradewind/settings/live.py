@@ -1,0 +1,100 @@
+"""The settings of `orders` and `trade`."""
+
+import ipaddress
+from typing import ClassVar
+from urllib.parse import urlsplit
+
+from pydantic import Field, field_validator
+
+from tradewind.settings.base import Date, Settings
+from tradewind.settings.study import MarketSettings
+
+
+class DeskSettings(MarketSettings):
+    new_symbols: bool = Field(False, description="Also trade symbols of the data that the model never saw.")
+
+
+class OrdersSettings(DeskSettings):
+    cash: float | None = Field(  # type: ignore[assignment]
+        None, description="The cash in the account now; negative if borrowed. It has no default."
+    )
+    start: Date | None = Field(
+        None, description="When you began to follow the model. Give the last bar's date to rebalance at once."
+    )
+    end: Date | None = Field(None, description="Decide at the close of this date, not of the last bar.")
+
+
+class BrokerSettings(Settings):
+    broker: str = Field("paper", description="`paper`, `alpaca`, or the CCXT name of a spot exchange.")
+    broker_url: str | None = Field(None, description="A stand-in for the broker, on this machine.")
+    real_money: bool = Field(False, description="Use the broker's real account. Needed on every run.")
+    order_timeout: float = Field(
+        300.0, gt=0, description="Seconds to wait for a fresh price or for a fill, before giving an order up."
+    )
+
+    @field_validator("broker")
+    @classmethod
+    def _plain_name(cls, name: str) -> str:
+        return name.strip().lower().removeprefix("ccxt:")
+
+    @field_validator("broker_url")
+    @classmethod
+    def _on_this_machine(cls, url: str | None) -> str | None:
+        # alpaca-py takes an empty address to mean the real host, so empty must not pass as unset.
+        if url is None:
+            return None
+        try:
+            parts = urlsplit(url)
+            if parts.scheme == "http" and ipaddress.ip_address(parts.hostname or "").is_loopback:
+                host = f"[{parts.hostname}]" if ":" in str(parts.hostname) else parts.hostname
+                return f"http://{host}:{parts.port or 80}"
+        except ValueError:
+            pass
+        raise ValueError("write a loopback address like http://127.0.0.1:8000, or leave the setting out")
+
+
+class SafetySettings(Settings):
+    autonomous: bool | None = Field(
+        None, description="Send orders without approval. If unset, only the built-in paper account does."
+    )
+    approval_minutes: float = Field(
+        60.0, gt=0, description="How long an approval lasts, counted from the open if given before it."
+    )
+    capital: float | None = Field(
+        None, gt=0, description="Trade only this much of the account, with its own gains and losses."
+    )
+    max_order: float | None = Field(
+        None,
+        gt=0,
+        description="Largest value of one order. If unset, 10,000 for real money and else no limit.",
+    )
+    halt_daily_loss: float = Field(0.1, gt=0, le=1, description="Halt on losing this share in one day.")
+    halt_drawdown: float = Field(0.25, gt=0, le=1, description="Halt on losing this share from the peak.")
+    max_price_move: float = Field(
+        0.2,
+        gt=0,
+        description="Open no position at a price further than this share from the decision's close.",
+    )
+
+
+class RetrainSettings(Settings):
+    retrain: str = Field("never", description="How often to train a new model: a span like 3mo, or `never`.")
+    learn_costs: bool = Field(False, description="Retrain with the fees and slippage in the journal.")
+
+
+class TradeSettings(RetrainSettings, SafetySettings, BrokerSettings, DeskSettings):
+    not_inherited: ClassVar[tuple[str, ...]] = (*DeskSettings.not_inherited, "fill_at")
+
+    source: str | None = Field(
+        None, description="Download bars from `yahoo`, `alpaca` or a CCXT exchange, instead of reading DATA."
+    )
+    calendar: str | None = Field(
+        None, description="The exchange's calendar, like XLON or 24/7. If unset, 24/7 or XNYS, by the bars."
+    )
+
+    @field_validator("fill_at")
+    @classmethod
+    def _no_fill_in_the_past(cls, when: str) -> str:
+        if when != "next_open":
+            raise ValueError("a live order cannot fill at a close that has passed")
+        return when
