@@ -6,7 +6,6 @@ Double targets are from van Hasselt et al. 2016, and the dueling head from Wang 
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 from jax import Array
 
 from tradewind.agents.bellman import Deep, Fitted, mean, outputs

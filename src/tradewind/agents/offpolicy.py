@@ -69,28 +69,31 @@ class OffPolicy(eqx.Module):
         learner_key, reset_key = jax.random.split(key)
         copies = self.copies(env.spec)
         learner, states = self.learner(env.spec, policy, learner_key), rollout.reset(env, reset_key, copies)
-        _, shapes = jax.eval_shape(self._act, env, learner, states, key, jnp.float32(0))
-        return State(learner, Replay.empty(shapes, -(-self.replay // (copies * env.spec.slots))), states)
+        _, latest = jax.eval_shape(self._act, env, learner, states, key, jnp.float32(0))
+        rounds = -(-self.replay // (ROUND * copies * env.spec.slots))
+        return State(learner, Replay.empty(latest, rounds * ROUND * copies), states)
 
     def update(self, env: Env, state: State, key: Array, progress: Array) -> tuple[State, Metrics]:
-        def advance(state: State, inputs: tuple[Array, Array, Array]) -> tuple[State, Metrics]:
-            act_key, *lessons = inputs
-            states, latest = self._act(env, state.learner, state.states, act_key, progress)
-            replay = state.replay.add(latest)
+        """A round of steps. They join the buffer at its end, so the first round has nothing to learn from."""
 
-            def learn(learner: Any, lesson: Any) -> tuple[Any, Array]:
-                return self.learn(learner, replay.sample(lesson[0]), lesson[1], progress)
+        def learn(learner: Any, lesson: tuple[Array, Array]) -> tuple[Any, Array]:
+            return self.learn(learner, state.replay.sample(lesson[0]), lesson[1], progress)
 
-            learner, losses = jax.lax.scan(learn, self.notice(state.learner, latest), lessons)
-            return State(learner, replay, states), {"reward": latest.reward.mean(), "loss": losses.mean()}
+        def advance(carry: Any, inputs: Any) -> tuple[Any, Any]:
+            (learner, states), (act_key, lessons) = carry, inputs
+            states, latest = self._act(env, learner, states, act_key, progress)
+            learner, losses = jax.lax.scan(learn, self.notice(learner, latest), lessons)
+            return (learner, states), (latest, losses)
 
         # Each call for random numbers has a fixed cost, so a round's keys and samples are drawn together.
         act_key, sample_key, learn_key = jax.random.split(key, 3)
-        lessons, rows = (ROUND, self.gradient_steps), -(-self.batch // env.spec.slots)
-        draws = jax.random.uniform(sample_key, (*lessons, rows), jnp.float32)
-        inputs = jax.random.split(act_key, ROUND), draws, jax.random.split(learn_key, lessons)
-        state, metrics = jax.lax.scan(advance, state, inputs)
-        return state, jax.tree.map(jnp.mean, metrics)
+        shape, rows = (ROUND, self.gradient_steps), -(-self.batch // env.spec.slots)
+        lessons = state.replay.picks(sample_key, (*shape, rows)), jax.random.split(learn_key, shape)
+        (learner, states), (gathered, losses) = jax.lax.scan(
+            advance, (state.learner, state.states), (jax.random.split(act_key, ROUND), lessons)
+        )
+        replay = state.replay.add(jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2), gathered))
+        return State(learner, replay, states), {"reward": gathered.reward.mean(), "loss": losses.mean()}
 
     def _act(
         self, env: Env, learner: Any, states: Any, key: Array, progress: Array

@@ -23,16 +23,16 @@ class Transition(NamedTuple):
 
 
 class Replay(NamedTuple):
-    """Keep it out of conditionals, or XLA copies it at every step."""
+    """XLA may copy all of it if it passes through a conditional, or if one loop body both writes and samples it."""
 
     rows: Any
     cursor: Array
     filled: Array
 
     @classmethod
-    def empty(cls, batch: Any, batches: int) -> "Replay":
-        """Room for `batches` additions shaped like `batch`, so that none straddles the end of the ring."""
-        rows = jax.tree.map(lambda x: jnp.zeros((batches * x.shape[0], *x.shape[1:]), x.dtype), batch)
+    def empty(cls, like: Any, size: int) -> "Replay":
+        """Rows of zeros, in which no slot is active. `size` must be a multiple of the rows in an addition."""
+        rows = jax.tree.map(lambda x: jnp.zeros((size, *x.shape[1:]), x.dtype), like)
         return cls(rows, jnp.int32(0), jnp.int32(0))
 
     def add(self, batch: Any) -> "Replay":
@@ -42,9 +42,11 @@ class Replay(NamedTuple):
         )
         return Replay(rows, (self.cursor + count) % size, jnp.minimum(self.filled + count, size))
 
-    def sample(self, draws: Array) -> Any:
-        """One row for each of `draws`, which are uniform in [0, 1)."""
-        picks = jnp.minimum((draws * self.filled).astype(jnp.int32), self.filled - 1)
+    def picks(self, key: Array, shape: tuple[int, ...]) -> Array:
+        """Random rows among those filled."""
+        return jax.random.randint(key, shape, 0, jnp.maximum(self.filled, 1), jnp.int32)
+
+    def sample(self, picks: Array) -> Any:
         return jax.tree.map(lambda rows: rows.at[picks].get(mode="promise_in_bounds"), self.rows)
 
 
