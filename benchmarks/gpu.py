@@ -32,7 +32,7 @@ def main():
                 model, again = learning.trained(market, features=learning.COLUMNS, **settings)
                 share = learning.share_of(market, learning.record(market, model).returns)
                 print(
-                    f"{agent:8}{seeds:4} seeds  {device}  first {first:6.1f} s  again {again:6.1f} s  share {share:.2f}",
+                    f"{agent:8}{seeds:4} seeds  {device}  {first:6.1f} s, then {again:6.1f} s  share {share:.2f}",
                     flush=True,
                 )
 

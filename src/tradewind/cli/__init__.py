@@ -38,12 +38,25 @@ for _name, (_target, _summary) in _COMMANDS.items():
 app.register_install_completion_command(add_to_startup=False)
 
 
+def _message(error: Exception) -> str:
+    import pydantic
+
+    from tradewind.settings.base import explain
+
+    cause = error.__cause__
+    return (
+        explain(cause)
+        if isinstance(error, CycloptsError) and isinstance(cause, pydantic.ValidationError)
+        else str(error)
+    )
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command. A user's mistake gives one message and status 2."""
     try:
         return app(arguments, exit_on_error=False, print_error=False) or 0
     except (UserError, CycloptsError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(f"Error: {_message(error)}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)

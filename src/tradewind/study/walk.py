@@ -45,6 +45,7 @@ def check_inputs(inputs: Inputs, window: Run) -> dict[str, dict[str, Any]]:
     params = chosen_params(settings)
     check_names(settings, inputs.market.symbols)
     find_reward(settings)
+    inputs.tape()
     if settings.ensemble and len(params) < 2:
         raise UserError("An ensemble needs at least two agents, such as --agent direct --agent ppo.")
     check_pairings(inputs, params)
