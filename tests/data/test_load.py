@@ -150,6 +150,7 @@ def test_a_missing_close_is_refused_rather_than_read_as_a_wide_table(bars):
         (LONG, {"symbols": "AAB"}, "Did you mean 'AAA'"),
         (LONG, {"columns": "close=lats"}, "Unknown column 'lats'"),
         (LONG, {"timezone": "Mars"}, "America/New_York"),
+        (LONG, {"splits": "AAA@2021-13-01=4"}, "month must be"),
         (LONG, {"splits": "AAA:4"}, "SYMBOL@DATE=RATIO"),
         (LONG.assign(tic=["aaa", *LONG.tic[1:]]), {}, "AAA and aaa"),
         (LONG.assign(tic=["", *LONG.tic[1:]]), {}, "row 1, column 'tic'"),

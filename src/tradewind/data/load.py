@@ -15,7 +15,7 @@ from tradewind.data.align import align
 from tradewind.data.jumps import settle_jumps
 from tradewind.data.layout import Rows, to_rows
 from tradewind.data.market import Market
-from tradewind.data.sources import SUFFIXES
+from tradewind.data.sources import MAX_ROWS, SUFFIXES, refuse_size
 from tradewind.data.tables import read_table
 from tradewind.errors import UserError
 from tradewind.settings.data import DataSettings
@@ -45,7 +45,11 @@ def read_market(data: Data, settings: DataSettings) -> tuple[Market, str | None]
     market = Market(
         times=grids.times,
         symbols=grids.symbols,
-        **{role: grids.fields[role] for role in ("open", "high", "low", "close", "volume")},
+        open=grids.fields["open"],
+        high=grids.fields["high"],
+        low=grids.fields["low"],
+        close=grids.fields["close"],
+        volume=grids.fields["volume"],
         split=split,
         dividend=dividend,
         member=np.ones(split.shape, dtype=bool),
@@ -65,7 +69,7 @@ def read_market(data: Data, settings: DataSettings) -> tuple[Market, str | None]
 
 
 def _read(data: Data, settings: DataSettings, notes: list[str]) -> list[Rows]:
-    tables, empty = [], []
+    tables, empty, rows = [], [], 0
     for symbol, source in _sources(data, notes):
         name = (
             f"The DataFrame of {symbol}"
@@ -73,6 +77,8 @@ def _read(data: Data, settings: DataSettings, notes: list[str]) -> list[Rows]:
             else None
         )
         table = read_table(source, sheet=settings.sheet, decimal=settings.decimal, name=name)
+        rows += len(table)
+        refuse_size("The data", rows, MAX_ROWS, "rows")
         if len(table):
             tables.append(to_rows(table, symbol, settings))
         else:

@@ -6,6 +6,7 @@ import gzip
 import lzma
 import re
 import zipfile
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,8 @@ from tradewind.errors import UserError
 
 MAX_BYTES = 4 * 10**9
 """Of text in one file, once unpacked."""
+MAX_PACKING = 100
+"""Prices pack about five to one. Past 100 MB, a file that packs this well is refused."""
 MAX_WORKBOOK_BYTES = 10**9
 MAX_WORKBOOK_CELLS = 30_000_000
 MAX_ROWS = 100_000_000
@@ -93,14 +96,15 @@ def read_delimited(path: Path) -> pd.DataFrame:
 
 
 def _unpack(path: Path) -> bytes:
-    refuse_size(path, path.stat().st_size, MAX_BYTES, "bytes")
-    suffix = path.suffix.lower()
+    size, suffix = path.stat().st_size, path.suffix.lower()
+    refuse_size(path, size, MAX_BYTES, "bytes")
+    limit = min(MAX_BYTES, max(10**8, MAX_PACKING * size))
     if suffix == ".zip":
         with zipfile.ZipFile(path) as archive:
             items = [item for item in archive.infolist() if not re.search(r"/$|(^|/)\.", item.filename)]
             if len(items) != 1:
                 raise UserError(f"{path} holds {len(items)} files. Unpack it, and give the folder.")
-            refuse_size(path, items[0].file_size, MAX_BYTES, "bytes")
+            refuse_size(path, items[0].file_size, limit, "bytes unpacked")
             return archive.read(items[0])
     openers: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open, ".zst": pa.input_stream}
     if suffix not in openers:
@@ -109,7 +113,7 @@ def _unpack(path: Path) -> bytes:
     with openers[suffix](path) as stream:
         while chunk := stream.read(1 << 24):
             chunks.append(chunk)
-            refuse_size(path, sum(map(len, chunks)), MAX_BYTES, "bytes")
+            refuse_size(path, sum(map(len, chunks)), limit, "bytes unpacked")
     return b"".join(chunks)
 
 
@@ -135,27 +139,33 @@ def _known_names(text: str) -> int:
 def _split(data: bytes, separator: str, width: int) -> pd.DataFrame:
     ragged: dict[int, list[str]] = {}
 
-    def keep(row: pyarrow.csv.InvalidRow) -> str:
-        ragged[row.number] = [cell.strip() for cell in next(csv.reader([row.text], delimiter=separator))]
-        return "skip"
-
     names = [str(number) for number in range(width)]
     has_quotes = b'"' in data
-    for threads in (True, False):  # Only one thread knows the numbers of ragged rows.
-        ragged.clear()
-        cells = pyarrow.csv.read_csv(
+
+    def keep(row: pyarrow.csv.InvalidRow) -> str:
+        cells = [cell.strip() for cell in next(csv.reader([row.text], delimiter=separator))]
+        # Surplus cells are an error later. Joining them keeps one runaway row from widening the whole grid.
+        is_runaway = row.number > 1 and len(cells) > width
+        ragged[row.number] = [*cells[:width], "".join(cells[width:])] if is_runaway else cells
+        return "skip"
+
+    def parse(handler: Callable[[Any], str] | None) -> pa.Table:
+        return pyarrow.csv.read_csv(
             pa.BufferReader(data if data.endswith(b"\n") else data + b"\n"),
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=threads, block_size=1 << 23),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=handler is None, block_size=1 << 23),
             pyarrow.csv.ParseOptions(
                 delimiter=separator,
                 newlines_in_values=has_quotes,
                 ignore_empty_lines=False,
-                invalid_row_handler=keep,
+                invalid_row_handler=handler,
             ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
         )
-        if not ragged:
-            break
+
+    try:
+        cells = parse(None)
+    except pa.ArrowInvalid:
+        cells = parse(keep)  # On one thread, since only then are rows numbered.
     if has_quotes and cells.num_rows and data.count(b'"') % 2 and cells[-1][-1].as_py().endswith("\n"):
         raise csv.Error(f"a quote opens in row {cells.num_rows + len(ragged)} and never closes")
     # The parsers trim what they are given, so a large file with a tidy start is spared this pass.

@@ -2,6 +2,7 @@
 
 import re
 import zoneinfo
+from datetime import date
 from typing import Literal
 
 from pydantic import Field, field_validator
@@ -58,6 +59,8 @@ class DataSettings(Settings):
     def _check_splits(cls, splits: tuple[str, ...]) -> tuple[str, ...]:
         if not all((found := SPLIT.fullmatch(split)) and float(found["new"]) > 0 for split in splits):
             raise ValueError("write SYMBOL@DATE=RATIO, like AAPL@2020-08-31=4 or GE@2021-08-02=1:8")
+        for found in filter(None, map(SPLIT.fullmatch, splits)):
+            date.fromisoformat(found["date"])
         return splits
 
     @field_validator("resample")
