@@ -129,7 +129,7 @@ def score_sentiment(
         scored = scored.rename(columns={name: kept})
     scored = pd.concat([scored, judged], axis=1)
     if path:
-        write_table(path, scored)
+        write_table(path, scored.astype({"label": object}))  # or a blank would turn whole numbers into 1.0
     return scored
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from tradewind.data import side, tables
 from tradewind.errors import UserError, unknown
-from tradewind.news import texts
+from tradewind.news import polarity, texts
 from tradewind.settings.predictions import CLOCK_TIME
 
 MOST_HEADLINES = 20_000_000
@@ -37,14 +37,23 @@ def read(source: Any, settings: Any, own_scores: bool) -> Headlines:
     table = table[texts.cells(table, text) != ""]
     stamps = side.stamps(*_time_column(table), settings)
     symbol, score = tables.find_column(table, "symbol"), tables.find_column(table, "score")
-    scores = tables.parse_numbers(table, score, blanks=False) if score and own_scores else None
-    if score and scores is not None and (wild := np.abs(scores) > 1).any():
-        problem = "is not a score from -1 to 1. Rescale the column, or pass --news-model to score the text."
-        raise tables.cell_error(table, score, int(wild.argmax()), problem)
+    scores = _scores(table, score) if score and own_scores else None
     symbols = texts.cells(table, symbol) if symbol else None
     return Headlines(
         name, stamps.wall[stamps.codes], stamps.utc[stamps.codes], symbols, texts.cells(table, text), scores
     )
+
+
+def _scores(table: pd.DataFrame, column: str) -> np.ndarray:
+    scores = tables.parse_numbers(table, column, blanks=False)
+    if (wild := np.abs(scores) > 1).any():
+        problem = "is not a score from -1 to 1. Rescale the column, or pass --news-model to score the text."
+        raise tables.cell_error(table, column, int(wild.argmax()), problem)
+    # Hugging Face pipelines give a label and, as its score, the confidence in it.
+    if (label := tables.find_column(table, "label")) and (scores >= 0).all():
+        codes, labels = pd.factorize(texts.cells(table, label))
+        return scores * signs[codes] if (signs := polarity.spelt(labels).signs(labels)).any() else scores
+    return scores
 
 
 def _time_column(table: pd.DataFrame) -> tuple[pd.DataFrame, str]:

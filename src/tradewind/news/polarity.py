@@ -22,6 +22,11 @@ _PROBES = (
 _PLAIN = 0.25  # the mean change in a label's probability, between the good and the bad probes
 
 
+def spelt(labels: Sequence[str]) -> Polarity:
+    """The labels that say in words which they are."""
+    return Polarity(*(tuple(filter(words.fullmatch, labels)) for words in (_GOOD, _BAD)))
+
+
 def named(labels: Sequence[str], positive: Sequence[str], negative: Sequence[str]) -> Polarity | None:
     """What the user said, or else what the labels' own names or signs say."""
     for label in (*positive, *negative):
@@ -31,7 +36,7 @@ def named(labels: Sequence[str], positive: Sequence[str], negative: Sequence[str
         raise UserError(f"The label {min(both)!r} cannot be both positive and negative.")
     if bool(positive) != bool(negative):
         raise UserError("Give both --positive and --negative, or neither.")
-    good, bad = (tuple(filter(words.fullmatch, labels)) for words in (_GOOD, _BAD))
+    good, bad = spelt(labels)
     if all(re.fullmatch(r"-?\d+", label) for label in labels):
         good, bad = (tuple(label for label in labels if int(label) * sign > 0) for sign in (1, -1))
     if positive:

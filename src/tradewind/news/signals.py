@@ -60,7 +60,11 @@ def columns(
         # One imagined neutral headline makes a lone or old one count for less than a chorus.
         for name, values in (("sentiment", tone / (count + 1)), ("volume", np.log1p(count))):
             made[f"{prefix}news_{name}"] = values[:, 0] if prefix else values
-    warnings = (*market.warnings, *line.warnings, *_coverage(news, line, half_life))
+    warnings = (
+        *market.warnings,
+        *line.warnings,
+        *_coverage(news, line, half_life, _first_trained(market, settings)),
+    )
     return replace(market, warnings=warnings), made
 
 
@@ -89,9 +93,16 @@ def _faded(
     return (sums[latest] * left(clock, clock[bars[latest]])[:, None, None]).swapaxes(0, 1)
 
 
-def _coverage(news: Headlines, line: headlines.Timeline, half_life: int) -> list[str]:
+def _first_trained(market: Market, settings: Any) -> int:
+    """The first bar that an agent may learn from; past the last, if nothing is being trained."""
+    if not hasattr(settings, "agent"):
+        return len(market)
+    return market.locate(settings.start, "start") if settings.start else 0
+
+
+def _coverage(news: Headlines, line: headlines.Timeline, half_life: int, start: int) -> list[str]:
     warnings, first, last = [], line.headlines.min(), line.headlines.max()
-    if (silent := np.mean(line.bars < first)) > 0.25:
+    if start < len(line.bars) and (silent := np.mean(line.bars[start:] < first)) > 0.25:
         warnings.append(
             f"{news.name} starts on {pd.Timestamp(news.wall.min()):%Y-%m-%d}, so {silent:.0%} of the bars have no "
             "news. To train on bars that have, set --start."

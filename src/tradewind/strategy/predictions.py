@@ -26,6 +26,7 @@ from tradewind.settings.predictions import PredictionSettings
 
 _SCORER = "sentiment."
 _MAY_DIFFER = ("ablation", "news_close", "news_timezone", *PredictionSettings.not_inherited)
+_RISK = ("volatility_5", "volatility_21", "volatility_63")  # fast and slow, as in Corsi's HAR model (2009)
 _PARALLEL_CELLS = 300_000  # below this, fitting takes less time than workers take to start
 
 
@@ -157,7 +158,8 @@ def _saved_scorer(saved: Archive, given: Any) -> Any:
 def sight(market: Market, settings: Any, news: Sequence[str], check: bool = False) -> Features:
     """What forecasters see. `check` refuses look-ahead in it, which a forecast would pass on in disguise."""
     made = [f"{kind}_{target}" for kind in settings.forecasters for target in settings.forecast_target]
-    names = settings.forecast_features or (*(without(settings.features, made) or ("default",)), *news)
+    risk = _RISK if "volatility" in settings.forecast_target else ()
+    names = settings.forecast_features or (*(without(settings.features, made) or ("default",)), *news, *risk)
     seen = settings.model_copy(update={"features": names})
     features = compute(market, seen)
     if check:
