@@ -49,6 +49,6 @@ def whole_lots(rules: Rules, units: Array) -> Array:
         return units
     lot = jnp.where(rules.lot > 0, rules.lot, 1)
     # The nudge keeps 2.9999999999 lots, which arithmetic made of 3, from becoming 2.
-    lots = jnp.sign(units) * jnp.floor(jnp.abs(units / lot) * (1 + 4 * jnp.finfo(units.dtype).eps) + 1e-8)
-    rounded = jnp.where(rules.lot > 0, lots * lot, units)
+    lots = jnp.floor(jnp.abs(units) * ((1 + 4 * jnp.finfo(units.dtype).eps) / lot) + 1e-8)
+    rounded = jnp.where(rules.lot > 0, lots * jnp.where(units < 0, -lot, lot), units)
     return jax.lax.stop_gradient(rounded) + (units - jax.lax.stop_gradient(units))

@@ -55,7 +55,7 @@ class Task(eqx.Module):
         if self.name == "shares":
             shares = choice * self.max_shares
             shares += jax.lax.stop_gradient(jnp.trunc(shares) - shares)
-            asked = current + shares * bar.close / jnp.maximum(account.equity, 1e-9)
+            asked = current + shares * bar.close * (1 / jnp.maximum(account.equity, 1e-9))
             aim = _affordable(rules, bar, current, asked)
         elif self.name == "position":
             aim = jnp.round(choice) * equal
