@@ -59,6 +59,13 @@ def difference(returns: np.ndarray, anchor: np.ndarray, periods_per_year: float)
     )
     means = (running[..., length:] - running[..., :bars]) / length  # of the block that starts at each bar
     centre, spread = _gain_and_spread(means)
+    # A few lucky bars raise the deviation with the mean, so the ratio alone would look steady. Allow for no less
+    # than the noise in the means.
+    steady = [
+        series / each.std() if each.std() > FLAT else 0 * each
+        for series, each in zip(means[0], powers[0], strict=True)
+    ]
+    spread = np.maximum(spread, (steady[0] - steady[1]).std())
     error = float(spread * math.sqrt(length / bars * periods_per_year))
     if error < 1e-9:
         return Difference(gain, 0.0, 0.0, 0.0, blocks - 1)

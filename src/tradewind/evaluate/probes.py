@@ -85,7 +85,12 @@ def responses(model: Model, inputs: Inputs, stop: int) -> list[dict[str, Any]]:
             "response": response - response.mean(),
         }
 
-    found = [probe(group, column) for group in names for column in range(len(names[group]))]
+    # A feature that never varied in training is scaled to 0, so the policy cannot see it.
+    seen = {
+        group: np.flatnonzero(np.isfinite(scaler.scale))
+        for group, scaler in zip(names, model.scalers, strict=True)
+    }
+    found = [probe(group, column) for group, columns in seen.items() for column in columns]
     return sorted(found, key=lambda each: -each["moved"])
 
 

@@ -149,4 +149,4 @@ def _read_json(path: Path) -> Any:
 
 def _read_csv(path: Path) -> pd.DataFrame:
     text = dict.fromkeys(("strategy", "symbol", "reason"), from_text)
-    return pd.read_csv(path, parse_dates=["time"], converters=text, float_precision="round_trip")
+    return pd.read_csv(path, parse_dates=["time"], converters=text, keep_default_na=False)

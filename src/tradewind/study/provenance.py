@@ -24,7 +24,12 @@ def command_of(settings: Any) -> str:
 
 
 def _changed(settings: Any) -> dict[str, Any]:
-    return settings.model_dump(mode="json", exclude_defaults=True)
+    defaults = type(settings)().model_dump(
+        mode="json"
+    )  # `exclude_defaults` cannot compare a user's DataFrame
+    return {
+        name: value for name, value in settings.model_dump(mode="json").items() if value != defaults[name]
+    }
 
 
 def _flags(values: Mapping[str, Any]) -> Iterator[str]:
