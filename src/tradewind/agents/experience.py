@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from tradewind.agents import rollout
+from tradewind.agents.batches import Pooled
 from tradewind.agents.explorers import Explorer
 from tradewind.agents.networks import Network
 from tradewind.agents.protocol import Env, Observation, Outcome
@@ -43,12 +44,14 @@ def _blank(learner: Learner, slots: int) -> tuple[Any, Any]:
     return learner.actor.policy.start(slots), learner.critic and learner.critic.start(slots)
 
 
-def start(env: Env, learner: Learner, key: Array, copies: int) -> Position:
+def start(env: Env, learner: Learner, key: Array, copies: int, twins: int) -> Position:
     memory = jax.tree.map(lambda x: jnp.repeat(x[None], copies, axis=0), _blank(learner, env.spec.slots))
-    return Position(rollout.reset(env, key, copies), memory)
+    return Position(rollout.reset(env, key, copies, twins), memory)
 
 
-def gather(env: Env, learner: Learner, at: Position, key: Array, steps: int) -> tuple[Position, Experience]:
+def gather(
+    env: Env, learner: Learner, at: Position, key: Array, steps: int, twins: int
+) -> tuple[Position, Experience]:
     actor, critic = learner
     copies, slots = len(jax.tree.leaves(at.states)[0]), env.spec.slots
 
@@ -57,7 +60,7 @@ def gather(env: Env, learner: Learner, at: Position, key: Array, steps: int) -> 
         observation = jax.vmap(env.observe)(at.states)
         actor_memory, outputs = jax.vmap(actor.policy.network)(at.memory[0], observation)
         draw = actor.draw(outputs, noise)
-        step = rollout.step(env, at.states, actor.action(draw), key)
+        step = rollout.step(env, at.states, actor.action(draw), key, twins)
 
         critic_memory = bootstrap = None
         if critic is not None:
@@ -80,16 +83,18 @@ def gather(env: Env, learner: Learner, at: Position, key: Array, steps: int) -> 
     )
 
 
-def unroll(network: Network, memory: Any, observation: Observation, ended: Array) -> Array:
-    """The outputs for observations of shape [time, copy, ...], from each copy's memory at the first."""
+def unroll(network: Any, memory: Any, observation: Observation | Pooled, ended: Array) -> Array:
+    """The outputs for observations of shape [row, step, ...], from each row's memory at its first step."""
+    if isinstance(observation, Pooled):
+        return observation.through(network)
     if memory is None:
         return jax.vmap(jax.vmap(lambda seen: network(None, seen)[1]))(observation)
 
     def advance(memory: Any, given: tuple[Observation, Array]) -> tuple[Any, Array]:
-        memory, outputs = jax.vmap(network)(memory, given[0])
-        return rollout.where(given[1], network.start(observation.active.shape[-1]), memory), outputs
+        memory, outputs = network(memory, given[0])
+        return rollout.where(given[1], network.start(len(outputs)), memory), outputs
 
-    return jax.lax.scan(advance, memory, (observation, ended))[1]
+    return jax.vmap(lambda memory, *row: jax.lax.scan(advance, memory, row)[1])(memory, observation, ended)
 
 
 def advantages(

@@ -43,10 +43,12 @@ class Flat(Network):
     """A plain MLP over all slots at once. It fits only the slots that it was trained on."""
 
     mlp: MLP
+    slots: int = eqx.field(static=True)
+    """Rows of outputs."""
 
     def __call__(self, memory: Any, observation: Observation, key: Array | None = None) -> tuple[Any, Array]:
         outputs = self.mlp(jnp.concatenate([observation.slots.ravel(), observation.shared]), key)
-        return memory, outputs.reshape(len(observation.slots), -1)
+        return memory, outputs.reshape(self.slots, -1)
 
 
 class Recurrent(Network):
@@ -105,7 +107,7 @@ def network(
 
     inputs = spec.features + spec.shared
     if kind == "flat":
-        return Flat(mlp(spec.slots * spec.features + spec.shared, spec.slots * outputs, "tanh"))
+        return Flat(mlp(spec.slots * spec.features + spec.shared, spec.slots * outputs, "tanh"), spec.slots)
     if kind == "shared":
         return Shared(mlp(inputs, outputs))
     first, key = jax.random.split(key)

@@ -14,12 +14,14 @@ import jax.numpy as jnp
 from jax import Array
 
 from tradewind.agents import experience, optimise
+from tradewind.agents.batches import Pooled, deal, to_rows
 from tradewind.agents.experience import Experience, Learner, Position, unroll
 from tradewind.agents.explorers import explorer
 from tradewind.agents.networks import Kind, Network, network
 from tradewind.agents.params import param
 from tradewind.agents.policies import Greedy, Squashed
 from tradewind.agents.protocol import Env, Metrics, Observation, Spec
+from tradewind.errors import UserError
 
 
 class State(NamedTuple):
@@ -33,30 +35,21 @@ class State(NamedTuple):
 
 
 class Lesson(NamedTuple):
-    """Each field is [time, sequence, ...]. A *part* is a slot or, for the flat network, all slots as one."""
+    """Each field is [row, step, ...]. A *part* is a slot or, for the flat network, all slots as one."""
 
-    observation: Observation
+    observation: Observation | Pooled
     ended: Array
     draw: Array
     log_probability: Array
-    """[time, sequence, part], like the rest."""
+    """[row, step, part], like the rest."""
     advantage: Array
     target: Array
-
-
-class Whole(Network):
-    """A network that sees all slots as one."""
-
-    inner: Network
-
-    def __call__(self, memory: Any, observation: Observation, key: Array | None = None) -> tuple[Any, Array]:
-        slots, shared, active = observation
-        return self.inner(memory, Observation(slots.reshape(1, -1), shared, active.any(keepdims=True)), key)
 
 
 class PPO(eqx.Module):
     steps: int = param(300_000, "Steps of experience in a whole training.", traced=True, gt=0)
     environments: int = param(32, "Copies of the problem that run side by side.", gt=0)
+    twins: int = param(1, "Copies that share each episode's luck, and are judged against each other.", gt=0)
     rollout: int = param(32, "Steps that each copy takes between updates.", gt=0)
     batch: int = param(512, "Steps behind each gradient step.", gt=0)
     epochs: int = param(2, "Passes over each rollout.", gt=0)
@@ -76,6 +69,8 @@ class PPO(eqx.Module):
         return -(-self.steps // (self.environments * self.rollout))
 
     def policy(self, spec: Spec, key: Array) -> Squashed | Greedy:
+        if self.environments % self.twins:
+            raise UserError(f"Parameter twins = {self.twins} must divide environments = {self.environments}.")
         if spec.discrete:
             return Greedy(network(self.network, spec, self.hidden, len(spec.menu), key), spec.menu)
         return Squashed(network(self.network, spec, self.hidden, spec.actions, key))
@@ -85,20 +80,19 @@ class PPO(eqx.Module):
         critic: Network | None = None
         if self.critic and self.network == "flat":
             whole = replace(spec, slots=1, features=spec.slots * spec.features)
-            critic = Whole(network("flat", whole, self.hidden, 1, critic_key))
+            critic = network("flat", whole, self.hidden, 1, critic_key)
         elif self.critic:
             critic = network(self.network, spec, self.hidden, 1, critic_key)
         learner = Learner(explorer(policy, spec, self.noise), critic)
-        position = experience.start(env, learner, start_key, self.environments)
+        position = experience.start(env, learner, start_key, self.environments, self.twins)
         return State(learner, optimise.start(learner), position)
 
     def update(self, env: Env, state: State, key: Array, progress: Array) -> tuple[State, Metrics]:
-        gather_key, shuffle_key = jax.random.split(key)
-        position, seen = experience.gather(env, state.learner, state.position, gather_key, self.rollout)
-        memory = state.position.memory
-        lesson = self._judge(state.learner, memory, seen)
-        if not jax.tree.leaves(memory):  # each step is then a sequence of its own
-            lesson = jax.tree.map(lambda x: x.reshape(1, -1, *x.shape[2:]), lesson)
+        (gather_key, deal_key), memory = jax.random.split(key), state.position.memory
+        position, seen = experience.gather(
+            env, state.learner, state.position, gather_key, self.rollout, self.twins
+        )
+        lesson = self._judge(env.spec, state.learner, memory, seen)
 
         # Decay is for the networks. It would pull the noise toward a deviation of 1.
         decay = jax.tree.map(
@@ -106,44 +100,52 @@ class PPO(eqx.Module):
             state.learner,
             is_leaf=lambda part: isinstance(part, Network),
         )
+        rate = self.learning_rate * (1 - progress)
 
         def learn(carry: tuple[Learner, Any], rows: Array | slice) -> tuple[tuple[Learner, Any], Array]:
             learner, optimiser = carry
-            part = jax.tree.map(lambda x: x[rows], memory), jax.tree.map(lambda x: x[:, rows], lesson)
-            loss, gradients = jax.value_and_grad(self._loss)(learner, *part)
-            rate = self.learning_rate * (1 - progress)
-            return optimise.descend(
-                learner, gradients, optimiser, rate, decay=decay, max_norm=self.max_norm
-            ), loss
+            batch = jax.tree.map(lambda x: x[rows], (memory, lesson))
+            loss, gradients = jax.value_and_grad(self._loss)(learner, *batch)
+            carry = optimise.descend(learner, gradients, optimiser, rate, decay=decay, max_norm=self.max_norm)
+            return carry, loss
 
-        length, sequences = lesson.ended.shape
-        size = max(self.batch // length, 1)
-        carry = state.learner, state.optimiser
-        if size >= sequences:
+        rows, length = lesson.ended.shape
+        size, carry = max(self.batch // length, 1), (state.learner, state.optimiser)
+        if size >= rows:
             carry, losses = jax.lax.scan(lambda c, _: learn(c, slice(None)), carry, length=self.epochs)
         else:
-            carry, losses = jax.lax.scan(learn, carry, batches(shuffle_key, sequences, size, self.epochs))
+            carry, losses = jax.lax.scan(learn, carry, deal(deal_key, rows, size, self.epochs))
         return State(*carry, position), {"reward": seen.outcome.reward.mean(), "loss": losses.mean()}
 
     def _by_part(self, by_slot: Array, active: Array) -> Array:
         by_slot = jnp.where(active, by_slot, 0)
         return by_slot.sum(axis=-1, keepdims=True) if self.network == "flat" else by_slot
 
-    def _judge(self, learner: Learner, memory: tuple[Any, Any], seen: Experience) -> Lesson:
-        observation, outcome = seen.observation, seen.outcome
+    def _judge(self, spec: Spec, learner: Learner, memory: tuple[Any, Any], seen: Experience) -> Lesson:
+        outcome, active, flat = seen.outcome, seen.observation.active, self.network == "flat"
         ended = outcome.terminated | outcome.truncated
-        rewards = outcome.reward[..., None] if self.network == "flat" else outcome.credit
+        rewards = outcome.reward[..., None] if flat else outcome.credit
+
+        # A row is one copy's whole rollout if there is memory to carry along it, and otherwise a moment.
+        twins = None if jax.tree.leaves(memory) else self.twins
+        observation, breaks = to_rows((seen.observation, ended), twins)
+        observation = Pooled.of(observation, spec) if flat else observation
         values, bootstrap, trace = jnp.zeros_like(rewards), 0.0, 1.0
         if learner.critic is not None:
-            values = unroll(learner.critic, memory[1], observation, ended)[..., 0]
+            values = unroll(learner.critic, memory[1], observation, breaks)
+            values = (values if twins else values.swapaxes(0, 1)).reshape(rewards.shape)
             bootstrap, trace = seen.bootstrap, self.trace
         advantage = experience.advantages(rewards, values, bootstrap, ended[..., None], self.discount, trace)
 
-        counted = self._by_part(1.0, observation.active) > 0
-        centred = advantage - _mean(advantage, counted)
+        counted = self._by_part(1.0, active) > 0
+        if self.twins > 1:  # what twins have in common was luck (Mao et al. 2019)
+            sets = advantage.reshape(self.rollout, -1, self.twins, advantage.shape[-1])
+            centred = (sets - sets.mean(axis=2, keepdims=True)).reshape(advantage.shape)
+        else:
+            centred = advantage - _mean(advantage, counted)
         standard = centred / (jnp.sqrt(_mean(centred**2, counted)) + 1e-8)
-        before = self._by_part(learner.actor.log_probability(seen.outputs, seen.draw), observation.active)
-        return Lesson(observation, ended, seen.draw, before, standard, advantage + values)
+        before = self._by_part(learner.actor.log_probability(seen.outputs, seen.draw), active)
+        return Lesson(observation, breaks, *to_rows((seen.draw, before, standard, advantage + values), twins))
 
     def _loss(self, learner: Learner, memory: tuple[Any, Any], lesson: Lesson) -> Array:
         actor, active = learner.actor, lesson.observation.active
@@ -160,18 +162,6 @@ class PPO(eqx.Module):
         return loss + ((values - lesson.target) ** 2).mean() / 2
 
 
-def batches(key: Array, rows: int, size: int, epochs: int) -> Array:
-    """[batch, size] row numbers. An epoch uses no row twice, and leaves out fewer than `size`.
-
-    Each run of neighbouring rows is dealt across the batches from a random start. That mixes them as well
-    as a shuffle does, without its sort.
-    """
-    count = rows // size
-    draws = jax.random.randint(key, (epochs, 1, size + 1), 0, rows)
-    dealt = jnp.arange(size) * count + (jnp.arange(count)[:, None] + draws[..., 1:]) % count
-    return ((dealt + draws[..., :1]) % rows).reshape(-1, size)
-
-
 def _mean(x: Array, counted: Array) -> Array:
     return jnp.where(counted, x, 0).sum() / jnp.maximum(counted.sum(), 1)
 
@@ -186,7 +176,5 @@ def a2c() -> PPO:
 
 
 def reinforce() -> PPO:
-    """Williams 1992: one gradient step on discounted returns, with their mean as the baseline."""
-    return PPO(
-        steps=800_000, batch=1024, epochs=1, learning_rate=0.01, weight_decay=0.15, discount=0.8, critic=False
-    )
+    """Williams 1992: one gradient step on plain returns. The twins' mean is the baseline (Kool et al. 2019)."""
+    return PPO(steps=800_000, twins=4, batch=1024, epochs=1, learning_rate=0.01, discount=0.8, critic=False)

@@ -1,4 +1,7 @@
-"""Many copies of a problem, stepped together. A copy whose episode ends starts another."""
+"""Many copies of a problem, stepped together. A copy whose episode ends starts another.
+
+Neighbouring copies may be *twins*: they get the same random draws, and so differ only by their actions.
+"""
 
 from typing import Any, NamedTuple
 
@@ -32,18 +35,24 @@ def where(condition: Array, chosen: Any, otherwise: Any) -> Any:
     return jax.tree.map(choose, chosen, otherwise)
 
 
-def reset(env: Env, key: Array, copies: int) -> Any:
-    return jax.vmap(env.reset)(jax.random.split(key, copies))
+def _keys(key: Array, copies: int, twins: int) -> Array:
+    return jax.random.split(key, copies // twins).repeat(twins)
 
 
-def step(env: Env, states: Any, actions: Array, key: Array) -> Step:
-    """Apply actions of shape [copy, slot, actions]."""
-    keys = jax.random.split(jax.random.fold_in(key, 0), len(actions))
-    reached, outcome = jax.vmap(env.step)(states, actions, keys)
-    ended = outcome.terminated | outcome.truncated
+def reset(env: Env, key: Array, copies: int, twins: int = 1) -> Any:
+    return jax.vmap(env.reset)(_keys(key, copies, twins))
+
+
+def step(env: Env, states: Any, actions: Array, key: Array, twins: int = 1) -> Step:
+    """Apply actions of shape [copy, slot, actions]. When a twin's episode ends, the others' are cut short."""
+    reached, outcome = jax.vmap(env.step)(
+        states, actions, _keys(jax.random.fold_in(key, 0), len(actions), twins)
+    )
+    ended = (outcome.terminated | outcome.truncated).reshape(-1, twins).any(axis=1).repeat(twins)
+    outcome = outcome._replace(truncated=ended & ~outcome.terminated)
 
     def restart() -> Any:
-        return where(ended, reset(env, jax.random.fold_in(key, 1), len(actions)), reached)
+        return where(ended, reset(env, jax.random.fold_in(key, 1), len(actions), twins), reached)
 
     # A reset draws random numbers and can cost more than a step, and most steps need none.
     return Step(jax.lax.cond(ended.any(), restart, lambda: reached), reached, outcome)

@@ -1,0 +1,143 @@
+from dataclasses import replace
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from tests.agents.problems import MENU, Harvest, Recall, Target, episodes, mean_action, mean_reward
+from tradewind.agents import registry, rollout, training
+from tradewind.agents.batches import Pooled, deal
+from tradewind.agents.experience import advantages, unroll
+from tradewind.agents.networks import network
+from tradewind.agents.protocol import Observation, Spec
+from tradewind.errors import UserError
+
+KEY = jax.random.key(0)
+
+
+def train(name, env, params=None, **options):
+    return training.train(registry.make(name, params), env, KEY, **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "discrete", "params"),
+    [
+        ("ppo", True, {}),
+        ("ppo", False, {"network": "flat"}),
+        ("a2c", False, {}),
+        ("reinforce", False, {}),
+    ],
+)
+def test_a_target_is_reached(name, discrete, params):
+    env = Target(discrete=discrete)
+    assert mean_reward(env, train(name, env, params).policy) > 0.98
+
+
+@pytest.mark.parametrize(("ends", "best"), [(False, 1), (True, -1)])
+def test_values_are_bootstrapped_at_a_time_limit_but_not_at_an_end(ends, best):
+    env, critics = Harvest(ends), []
+    watch = lambda point: critics.append(jax.tree.map(np.array, point.state.learner.critic))  # noqa: E731
+    policy = train("ppo", env, {"discount": 0.6, "weight_decay": 0}, watch=watch).policy
+    assert mean_action(env, policy) == pytest.approx(best, abs=0.02)
+    state = env.reset(KEY)
+    np.testing.assert_allclose(critics[-1](None, env.observe(state))[1][0], env.value(state.x, 0.6), atol=0.1)
+
+
+@pytest.mark.parametrize(("name", "earned"), [("ppo_lstm", 1), ("ppo", 0)])
+def test_only_the_lstm_recalls_a_cue(name, earned):
+    rewards = episodes(Recall(), train(name, Recall()).policy).rewards
+    assert rewards.sum(axis=1).mean() == pytest.approx(earned, abs=0.15)
+
+
+class Decoy(Target):
+    """Only the first slot is active. The others are credited for the opposite action."""
+
+    def observe(self, state):
+        return super().observe(state)._replace(active=jnp.arange(self.slots) == 0)
+
+    def step(self, state, action, key):
+        state, outcome = super().step(state, action.at[1:].multiply(-1), key)
+        return state, outcome._replace(reward=outcome.credit[0])
+
+
+def test_inactive_slots_teach_nothing():
+    assert mean_reward(Decoy(), train("ppo", Decoy()).policy) > 0.98
+
+
+@pytest.mark.parametrize(("name", "env"), [("ppo", Decoy()), ("ppo_lstm", Recall()), ("direct", Target())])
+def test_interrupted_and_resumed_training_equals_uninterrupted(name, env):
+    saved = []
+
+    def interrupt(point):
+        saved.append(jax.tree.map(np.array, point))
+        if len(saved) == 2:
+            raise KeyboardInterrupt
+
+    params = {"iterations": 400, "dropout": 0.1} if name == "direct" else {}
+    with pytest.raises(KeyboardInterrupt):
+        train(name, env, params, watch=interrupt)
+    assert 0 < saved[-1].done < registry.make(name, params).updates()
+    jax.tree.map(
+        np.testing.assert_array_equal, train(name, env, params, resume=saved[-1]), train(name, env, params)
+    )
+
+
+def test_advantages_match_a_worked_example():
+    # Time runs out at step 1, in a state worth 10. The task ends at step 2. The rollout stops before one worth 4.
+    rewards, values = jnp.array([1.0, 2, 3, 4, 5]), jnp.array([2.0, 4, 6, 8, 2])
+    bootstrap, ended = jnp.array([0.0, 10, 0, 0, 4]), jnp.array([False, True, True, False, False])
+    surprises = [1 + 2 - 2, 2 + 5 - 4, 3 - 6, 4 + 1 - 8, 5 + 2 - 2]
+    expected = np.add(surprises, [0.4 * 3, 0, 0, 0.4 * 5, 0])
+    np.testing.assert_allclose(advantages(rewards, values, bootstrap, ended, 0.5, 0.8), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("rows", "size"), [(64, 8), (70, 8)])
+def test_each_epoch_deals_new_batches_and_repeats_no_row(rows, size):
+    epochs = np.array(jax.jit(deal, static_argnums=(1, 2, 3))(KEY, rows, size, 5)).reshape(
+        5, rows // size, size
+    )
+    assert [len(np.unique(epoch)) for epoch in epochs] == [64] * 5
+    assert set(epochs.ravel()) == set(range(rows))
+    assert len({frozenset(batch) for epoch in epochs for batch in epoch}) == 5 * (rows // size)
+
+
+class Cliff(Target):
+    def step(self, state, action, key):
+        state, outcome = super().step(state, action, key)
+        return state, outcome._replace(terminated=action[0, 0] > 0)
+
+
+def test_twins_share_their_luck_and_restart_together():
+    actions = jnp.zeros((4, 3, 1)).at[0].set(1)
+    step = jax.jit(lambda: rollout.step(Cliff(), rollout.reset(Cliff(), KEY, 4, 2), actions, KEY, 2))()
+    assert step.outcome.terminated.tolist() == [True, False, False, False]
+    assert step.outcome.truncated.tolist() == [False, True, False, False]
+    assert (step.reached.time.tolist(), step.states.time.tolist()) == ([1, 1, 1, 1], [0, 0, 1, 1])
+    x = np.array(step.states.x)
+    assert (x[0] == x[1]).all() and (x[2] == x[3]).all() and (x[0] != x[2]).all()
+
+
+@pytest.mark.parametrize("own", [(2, 1), (0, 0)])
+def test_pooling_twins_inputs_changes_neither_outputs_nor_gradients(own):
+    spec, rng = Spec(3, 5, 2, 1, MENU, 8), np.random.default_rng(0)
+    slots, shared = rng.standard_normal((6, 4, 3, 5), np.float32), rng.standard_normal((6, 4, 2), np.float32)
+    if any(own):
+        slots[..., :3], shared[..., :1] = slots[:, :1, :, :3], shared[:, :1, :1]
+    seen = Observation(slots, shared, np.ones((6, 4, 3), bool))
+
+    @eqx.filter_jit
+    def loss_and_gradients(seen):
+        net = network("flat", spec, (8,), 2, KEY, gain=1.0)
+        return jax.value_and_grad(lambda net: jnp.cumsum(unroll(net, None, seen, None)).sum() / 100)(net)
+
+    pooled = Pooled.of(seen, replace(spec, own=own))
+    assert pooled.common.shape == (6, 1, 10 if any(own) else 0)
+    same = lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4)  # noqa: E731
+    jax.tree.map(same, loss_and_gradients(pooled), loss_and_gradients(seen))
+
+
+def test_twins_must_divide_the_environments():
+    with pytest.raises(UserError, match="twins = 5 must divide environments = 32"):
+        train("ppo", Target(), {"twins": 5})
