@@ -101,9 +101,9 @@ def reuse(
     return settings.resolve(**model.settings | settings.given()), warnings
 
 
-def stream(seed: int, use: int) -> np.ndarray:
+def stream(seed: int, use: int) -> jax.Array:
     """A random key, made with nothing to compile."""
-    return np.array([use, seed], np.uint32)
+    return jax.random.wrap_key_data(np.array([use, seed], np.uint32), impl="threefry2x32")
 
 
 def scores_batches(agent: str) -> bool:
@@ -116,7 +116,7 @@ def learn(kind: str, env: Env, settings: DeskSettings, direct: Mapping[str, Any]
     known = params.values(registry.make(settings.agent))
     suited = _PATIENT | dict(direct if scores_batches(settings.agent) else {})
     agent = registry.make(settings.agent, {k: v for k, v in suited.items() if k in known} | settings.param)
-    trained = train(agent, env, stream(settings.seed, TRAINING))  # type: ignore[arg-type]
+    trained = train(agent, env, stream(settings.seed, TRAINING))
     problem = settings.model_dump(mode="json", exclude=set(DataSettings.model_fields))
     curve = trained.curves["loss"].tolist()
     return Skill(kind, settings.agent, params.values(agent), problem, env.spec, trained.policy, curve)

@@ -11,7 +11,10 @@ from tradewind.settings.desk import DeskSettings
 class OptionSettings(Settings):
     option: Literal["call", "put"] = Field("call", description="The European option that you have sold.")
     spot: float | None = Field(
-        None, gt=0, description="The underlying's price now. If unset, 100, or with bars the last close."
+        None,
+        gt=0,
+        le=1e15,
+        description="The underlying's price now. If unset, 100, or with bars the last close.",
     )
     strike: float | None = Field(None, gt=0, description="The strike. If unset, the spot.")
     days: int = Field(30, gt=0, description="Calendar days to expiry, of 365 a year.")
