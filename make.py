@@ -37,7 +37,17 @@ def install(*requirements: object, home: Path = VENV) -> None:
     if not shutil.which(tool("uv")):
         venv.create(VENV, with_pip=True)
         call(tool("python"), "-m", "pip", "install", "--quiet", "uv")
-    call(tool("uv"), "pip", "install", "--quiet", "--python", home, *PINNED, *requirements)
+    call(
+        tool("uv"),
+        "pip",
+        "install",
+        "--quiet",
+        "--compile-bytecode",
+        "--python",
+        home,
+        *PINNED,
+        *requirements,
+    )
 
 
 def develop(group: str) -> None:
@@ -46,7 +56,7 @@ def develop(group: str) -> None:
 
 def demo(*arguments: str) -> None:
     print("Installing into .venv ...", file=sys.stderr)
-    install("--compile-bytecode", "--editable", ".")
+    install("--editable", ".")
     call(tool("tradewind"), "demo", *arguments)
 
 

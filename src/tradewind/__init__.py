@@ -12,6 +12,7 @@ _HOMES = {
     "load": "data.load",
     "inspect": "data.inspection",
     "orders": "live.orders",
+    "trade": "live.api",
     "Model": "strategy.model",
     "Results": "report.results",
     "compare": "report.comparison",

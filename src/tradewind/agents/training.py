@@ -12,7 +12,7 @@ from jax import Array
 
 from tradewind.agents.protocol import Agent, Env
 from tradewind.errors import UserError
-from tradewind.runtime import cache_compilations
+from tradewind.runtime import cache_compilations, compile_once
 
 CURVE_POINTS = 50
 CURVES = ("reward", "loss")
@@ -97,6 +97,7 @@ def train(
     total, env = int(agent.updates()), jax.device_put(env)
     begin, advance = _programs(_hashable(axes))
     point = begin(agent, env, key, policy) if resume is None else jax.tree.map(jnp.array, resume)
+    compile_once(advance, agent, env, key, point, np.zeros(3, np.int32))
     done, count = int(np.max(point.done)), 1
     marks, earlier = [max(1, total * stage // stages) for stage in range(1, stages)], []
     while done < total:

@@ -35,7 +35,9 @@ def charts(contest: Contest, candidate: str, benchmark: pd.Series | None) -> dic
     records, market = contest.records, contest.inputs.market
     ungated = f"{candidate}_ungated"
     main = {name: records[name] for name in (candidate, ungated, contest.anchor) if name in records}
-    own = {name: record for name, record in main.items() if name in (candidate, ungated)}
+    own = {candidate: records[candidate]}
+    if ungated in records and not np.array_equal(records[ungated].equity, records[candidate].equity):
+        own[ungated] = records[ungated]
     times = records[candidate].times
     shown = _thin(len(times))
     drawn: dict[str, Any] = {
@@ -94,26 +96,30 @@ def _activity(records: dict[str, Record], times: pd.DatetimeIndex) -> dict[str, 
 
 
 def _weights(record: Record) -> dict[str, Any]:
-    weights = record.weights()
-    largest = np.argsort(-np.abs(weights).mean(axis=0), kind="stable")
-    shown = _thin(len(weights), 250)
-    weights, rest = weights[shown], largest[_HOLDINGS:]
-    held = {record.symbols[asset]: _short(weights[:, asset]) for asset in largest[:_HOLDINGS]}
-    others = {
-        "long": weights[:, rest].clip(0).sum(axis=1),
-        "short": weights[:, rest].clip(None, 0).sum(axis=1),
-    }
-    others = {
-        f"{len(rest)} others" + ", short" * (side == "short"): _short(w)
-        for side, w in others.items()
-        if w.any()
-    }
-    return {"times": _stamps(record.times[1:][shown]), "held": held, "others": others}
+    """The largest holdings by name or, if they are too thin to see, bands of holdings by size."""
+    shown = _thin(len(record.returns), 250)
+    weights = record.weights()[shown]
+    sizes = np.abs(weights).mean(axis=0)
+    largest, rest = np.split(np.argsort(-sizes, kind="stable"), [_HOLDINGS])
+    held, others = {record.symbols[asset]: weights[:, [asset]] for asset in largest}, {}
+    if sizes[largest].sum() < 0.15 * sizes.sum():
+        ranked = np.take_along_axis(weights, np.argsort(-np.abs(weights), axis=1), axis=1)
+        held = {"largest 10": ranked[:, :10], "next 40": ranked[:, 10:50]}
+        others = {"the rest": ranked[:, 50:]}
+    elif sizes[rest].any():
+        others = {f"{np.count_nonzero(sizes[rest])} others": weights[:, rest]}
+
+    def sides(groups: dict[str, np.ndarray]) -> dict[str, Any]:
+        return {
+            name: _short([w.clip(0).sum(axis=1), w.clip(None, 0).sum(axis=1)]) for name, w in groups.items()
+        }
+
+    return {"times": _stamps(record.times[1:][shown]), "held": sides(held), "others": sides(others)}
 
 
 def _prices(records: dict[str, Record], market: Market) -> list[dict[str, Any]]:
     """The most traded assets, with the largest trade of each short spell. Prices are restated for splits."""
-    values = {name: r.detail.units * r.detail.price for name, r in records.items() if r.detail is not None}
+    values = {name: r.detail.units * r.detail.price for name, r in records.items()}
     first = next(iter(records.values()))
     bars, shown = slice(*first.entry.bars), _thin(len(first.times))
     traded = np.sum([np.abs(value).sum(axis=0) for value in values.values()], axis=0)
@@ -125,7 +131,7 @@ def _prices(records: dict[str, Record], market: Market) -> list[dict[str, Any]]:
             size = np.abs(value[:, asset])
             steps = np.flatnonzero(size)
             steps = pd.Series(size[steps], steps).groupby(steps * _MARKS // len(size)).idxmax().to_numpy(int)
-            price = records[name].detail.price[steps, asset] * restated[steps + 1]  # type: ignore[union-attr]
+            price = records[name].detail.price[steps, asset] * restated[steps + 1]
             marks[name] = {
                 "times": _stamps(first.times[steps + 1]),
                 "prices": _short(price),

@@ -90,9 +90,9 @@ def walk_records(walks: dict[str, Walk], inputs: Inputs) -> tuple[dict[str, Reco
     """The gated and ungated record of each walk, and its seeds'."""
     records, seeds = {}, {}
     for name, walk in walks.items():
-        records[name] = Record.of(walk.entry(inputs), inputs, detail=True)
-        ungated = records[f"{name}_ungated"] = Record.of(walk.entry(inputs, gated=False), inputs, detail=True)
+        entries = {name: walk.entry(inputs), f"{name}_ungated": walk.entry(inputs, gated=False)}
+        records |= Record.of_each(entries, inputs, detail=True)
         count = walk.final.learners[0].seeds
-        each = (Record.of(walk.entry(inputs, False, seed), inputs) for seed in range(count))
-        seeds[name] = [ungated] if count == 1 else list(each)
+        alone = {seed: walk.entry(inputs, False, seed) for seed in range(count) if count > 1}
+        seeds[name] = list(Record.of_each(alone, inputs).values()) or [records[f"{name}_ungated"]]
     return records, seeds

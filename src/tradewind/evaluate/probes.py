@@ -33,7 +33,7 @@ def _positions(leg: Leg, tape: Tape, inputs: Inputs) -> np.ndarray:
     result = replay([leg], tape, account, detail=True)
     equity = np.append(cash, result.totals.equity)
     times, symbols = inputs.market.times[: len(equity)], inputs.market.symbols
-    return Record(Entry((leg,), tape), times, symbols, equity, result.totals, result.detail).weights()
+    return Record(Entry((leg,), tape), times, symbols, equity, result).weights()
 
 
 def responses(model: Model, inputs: Inputs, stop: int) -> list[dict[str, Any]]:
@@ -90,7 +90,7 @@ def responses(model: Model, inputs: Inputs, stop: int) -> list[dict[str, Any]]:
         group: np.flatnonzero(np.isfinite(scaler.scale))
         for group, scaler in zip(names, model.scalers, strict=True)
     }
-    found = [probe(group, column) for group, columns in seen.items() for column in columns]
+    found = [probe(group, int(column)) for group, columns in seen.items() for column in columns]
     return sorted(found, key=lambda each: -each["moved"])
 
 

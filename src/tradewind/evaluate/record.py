@@ -1,8 +1,11 @@
 """The record of one strategy's backtest."""
 
+import os
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -12,7 +15,9 @@ from tradewind.sim.tape import Tape
 from tradewind.splits import Run
 from tradewind.strategy.gate import simple_returns
 from tradewind.strategy.inputs import Inputs
-from tradewind.strategy.replay import Detail, Leg, Totals, opening, replay
+from tradewind.strategy.replay import Detail, Leg, Replay, Totals, opening, replay
+
+K = TypeVar("K")
 
 
 class Entry(NamedTuple):
@@ -36,17 +41,29 @@ class Record:
     symbols: tuple[str, ...]
     equity: np.ndarray
     """At each of `times`, starting with the opening cash."""
-    totals: Totals
-    detail: Detail | None
+    replay: Replay
 
     @classmethod
     def of(cls, entry: Entry, inputs: Inputs, detail: bool = False) -> "Record":
         cash, market = inputs.settings.cash, inputs.market
         result = replay(entry.legs, entry.tape, opening(entry.tape, entry.bars.start, cash), detail=detail)
-        equity = np.append(cash, result.totals.equity)
-        return cls(
-            entry, market.times[slice(*entry.bars)], market.symbols, equity, result.totals, result.detail
-        )
+        times = market.times[slice(*entry.bars)]
+        return cls(entry, times, market.symbols, np.append(cash, result.totals.equity), result)
+
+    @classmethod
+    def of_each(cls, entries: Mapping[K, Entry], inputs: Inputs, detail: bool = False) -> dict[K, "Record"]:
+        """Side by side: a backtest is one thread's work, and JAX runs it without the interpreter's lock."""
+        with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as threads:
+            records = threads.map(lambda entry: cls.of(entry, inputs, detail), entries.values())
+            return dict(zip(entries, records, strict=True))
+
+    @property
+    def totals(self) -> Totals:
+        return self.replay.totals
+
+    @property
+    def detail(self) -> Detail:
+        return self.replay.detail
 
     @cached_property
     def returns(self) -> np.ndarray:
@@ -62,27 +79,21 @@ class Record:
     def _filled(self) -> slice:
         return slice(self.entry.bars.start + 1, self.entry.bars.stop)
 
-    @property
-    def _detail(self) -> Detail:
-        if self.detail is None:
-            raise ValueError("This record was run without detail.")
-        return self.detail
-
     def weights(self) -> np.ndarray:
         """[step, asset], at the close."""
-        values = self._detail.held * self.entry.tape.frames.bar.close[self._filled]
+        values = self.detail.held * self.entry.tape.frames.bar.close[self._filled]
         return values / np.where(self.totals.equity > 0, self.totals.equity, np.inf)[:, None]
 
     def profit(self) -> np.ndarray:
         """[asset]: gains and dividends less trading costs, before financing."""
-        detail, bar = self._detail, self.entry.tape.frames.bar
+        detail, bar = self.detail, self.entry.tape.frames.bar
         dividends = (detail.held - detail.units) * bar.dividend[self._filled]
         flows = (dividends - detail.units * detail.price - detail.fee).sum(axis=0)
         return flows + detail.held[-1] * bar.close[self.entry.bars.stop - 1]
 
     def orders(self, filled_only: bool = False) -> pd.DataFrame:
         """Every order: the units wanted, the units filled, and why they differ."""
-        detail = self._detail
+        detail = self.detail
         shown = detail.units != 0
         if not filled_only:
             shown |= (detail.wanted != 0) & (detail.reasons != 0)

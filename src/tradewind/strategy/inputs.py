@@ -33,7 +33,10 @@ class Inputs:
     @cached_property
     def features(self) -> Features:
         names = tuple(dict.fromkeys(self.settings.features + self.predicted))
-        return compute(self.market, self.settings.model_copy(update={"features": names}))
+        features = compute(self.market, self.settings.model_copy(update={"features": names}))
+        return features._replace(
+            warmup=max(features.warmup, self.predictors.header["warmup"] if self.predictors else 0)
+        )
 
     @cached_property
     def rules(self) -> Rules:

@@ -65,8 +65,10 @@ def _from_table(source: str | Path | pd.DataFrame, market: Market) -> tuple[np.n
     if tables.find_column(table, "symbol") is None and tables.find_column(table, "weight") is None:
         names = [name for name in table.columns if name != time]  # wide: a column for each symbol
         rows = np.zeros((len(table), len(market.symbols)))
-        columns = [tables.parse_numbers(table, name) for name in names]
-        rows[:, _assets(pd.Index(names), market)] = np.nan_to_num(np.stack(columns, axis=1))
+        numbers = table[names].select_dtypes("number").to_numpy(float)
+        if numbers.shape[1] < len(names) or not np.isfinite(numbers).all():
+            numbers = np.nan_to_num(np.stack([tables.parse_numbers(table, name) for name in names], axis=1))
+        rows[:, _assets(pd.Index(names), market)] = numbers
         _refuse_repeats(table, time, bars, rows)
         bars, first = np.unique(bars, return_index=True)
         targets = rows[first]

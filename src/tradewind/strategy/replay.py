@@ -1,6 +1,8 @@
 """Run a strategy through the step, bar by bar, in float64."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import jax
@@ -52,11 +54,21 @@ class Detail(NamedTuple):
     held: Any
 
 
-class Replay(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Replay:
     totals: Totals
-    detail: Detail | None
     account: Account
     memory: Any
+    _details: list[Detail]
+
+    @cached_property
+    def detail(self) -> Detail:
+        """Only if it was asked for. Joining it is a good part of a wide backtest's time, so it waits until needed."""
+        if not self._details:
+            raise ValueError("This replay was run without detail.")
+        joined = Detail(*map(np.concatenate, zip(*self._details, strict=True)))
+        self._details.clear()
+        return joined
 
 
 @jax.jit
@@ -116,7 +128,11 @@ def replay(
                 account, memory, rows = _scan(
                     strategy, rules, tape.rows(start, CHUNK + 1), account, memory, count
                 )
-                pieces.append((count, rows if detail else (rows[0], None)))
-    cut = [jax.tree.map(lambda column, n=count: np.asarray(column)[:n], rows) for count, rows in pieces]
-    totals, details = jax.tree.map(lambda *columns: np.concatenate(columns), *cut)
-    return Replay(totals, details, *jax.device_get((account, memory)))
+                pieces.append((count, *(rows if detail else rows[:1])))
+
+    def cut(rows: Any, count: int) -> Any:
+        return rows._make(np.asarray(column)[:count] for column in rows)
+
+    totals = Totals(*map(np.concatenate, zip(*(cut(piece[1], piece[0]) for piece in pieces), strict=True)))
+    details = [cut(piece[2], piece[0]) for piece in pieces if detail]
+    return Replay(totals, jax.device_get(account), jax.device_get(memory), details)

@@ -61,10 +61,14 @@ def demo(*, out: Place = None, overwrite: bool = False, quiet: bool = False, **s
     from skfolio.datasets import load_sp500_dataset
 
     closes = load_sp500_dataset().loc["2005":]
-    return run(closes, out=out, overwrite=overwrite, quiet=quiet, **{"test_start": "2019-01-01"} | settings)
+    command = None if settings else "tradewind demo"
+    resolved = RunSettings.resolve(settings.pop("config", None), **{"test_start": "2019-01-01"} | settings)
+    return _study(closes, resolved, out, overwrite, quiet, command)
 
 
-def _study(data: Data, settings: RunSettings, out: Place, overwrite: bool, quiet: bool) -> Results:
+def _study(
+    data: Data, settings: RunSettings, out: Place, overwrite: bool, quiet: bool, command: str | None = None
+) -> Results:
     search = None
     if isinstance(settings, TuneSettings):
         from tradewind.study import tuning
@@ -79,7 +83,7 @@ def _study(data: Data, settings: RunSettings, out: Place, overwrite: bool, quiet
             from tradewind.study.ablation import appraise
 
             contest = appraise(contest, store, progress, search)
-        results = conclude(contest, data, progress)
+        results = conclude(contest, data, progress, command=command)
         if settings.tensorboard:
             to_tensorboard(results.model, settings.tensorboard)
         if out is not None:

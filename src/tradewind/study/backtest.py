@@ -10,7 +10,7 @@ from tradewind.evaluate.contest import Contest, Walk, scheduled, walk_records
 from tradewind.evaluate.record import Entry, Record
 from tradewind.report.results import FILES, Results
 from tradewind.settings.study import BacktestSettings
-from tradewind.sim.rules import Rules, check_names
+from tradewind.sim.rules import check_names
 from tradewind.splits import Run
 from tradewind.strategy import deploy
 from tradewind.strategy.baselines import STANDARD, is_baseline
@@ -73,14 +73,6 @@ def _decisions(inputs: Inputs, default: int = 0) -> Run:
     return bars
 
 
-def _with_anchor(records: dict[str, Record], inputs: Inputs, rules: Rules, bars: Run) -> dict[str, Record]:
-    if inputs.anchor_name in records:
-        return records
-    return records | {
-        inputs.anchor_name: Record.of(scheduled(inputs.anchor, inputs, [(rules, bars)]), inputs, True)
-    }
-
-
 def _of_model(model: Model, data: Data, config: Place, given: dict[str, Any]) -> Contest:
     settings = deploy.settings_for(model, BacktestSettings, config, **given)
     inputs = deploy.inputs_for(model, data, settings)
@@ -93,7 +85,8 @@ def _of_model(model: Model, data: Data, config: Place, given: dict[str, Any]) ->
         )
     walks = {"model": Walk((model,), (bars,), model)}
     records, seeds = walk_records(walks, inputs)
-    records = _with_anchor(records, inputs, records["model"].entry.legs[0].rules, bars)
+    anchor = scheduled(inputs.anchor, inputs, [(records["model"].entry.legs[0].rules, bars)])
+    records[inputs.anchor_name] = Record.of(anchor, inputs, detail=True)
     return Contest(inputs, records, ("model",), walks, seeds, seen_bars=seen, warnings=warnings)
 
 
@@ -113,4 +106,5 @@ def _of_fixed(
         entry = scheduled(baseline, inputs, [(rules, bars)])
     else:
         entry = Entry((Leg(strategy or Follow(), rules, bars),), tape or inputs.tape(bars.start))
-    return Contest(inputs, _with_anchor({name: Record.of(entry, inputs, True)}, inputs, rules, bars), (name,))
+    entries = {name: entry, inputs.anchor_name: scheduled(inputs.anchor, inputs, [(rules, bars)])}
+    return Contest(inputs, Record.of_each(entries, inputs, detail=True), (name,))
