@@ -51,11 +51,11 @@ def main() -> None:
         ]
     for name, run in {"vectorbt": theirs, "Tradewind": ours | {"final_value": final}}.items():
         print(
-            f"{name:10}{run['seconds']:8.3f} s{run['cpu_seconds']:8.3f} s of CPU   final value {run['final_value']:,.0f}"
+            f"{name:10}",
+            "{seconds:.3f} s, {cpu_seconds:.3f} s of CPU, final value {final_value:,.0f}".format(**run),
         )
-    print(
-        f"Ratio {theirs['seconds'] / ours['seconds']:.2f}; by CPU time {theirs['cpu_seconds'] / ours['cpu_seconds']:.2f}"
-    )
+    wall, cpu = (theirs[clock] / ours[clock] for clock in ("seconds", "cpu_seconds"))
+    print(f"Ratio {wall:.2f}; by CPU time {cpu:.2f}")
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import copy
 
+import jax
 import numpy as np
 import pytest
 from gymnasium.error import ResetNeeded
@@ -12,6 +13,7 @@ from gymnasium.vector import SyncVectorEnv
 from tests.agents.problems import Harvest, Target
 from tradewind.errors import UserError
 from tradewind.gym.adapter import GymEnv, GymVectorEnv
+from tradewind.gym.kernel import compile_small
 
 
 def clock(problem, state):
@@ -87,3 +89,12 @@ def test_the_vector_environment_gives_what_gymnasiums_own_does():
         assert data_equivalence(results, reference.step(actions))
         ended += results[3].sum()
     assert ended == 8
+
+
+@pytest.mark.parametrize("function", [lambda x: (x * 2, x.sum()), lambda x: (x.sort(), x.cumsum())])
+def test_a_small_program_gives_the_same_results_whether_or_not_it_can_be_one_kernel(function):
+    numbers = np.array([3, 1, 2], np.float32)
+    results = compile_small(jax.jit(function), (), numbers)(numbers)
+    assert [result.tolist() for result in results] == [
+        result.tolist() for result in function(jax.numpy.asarray(numbers))
+    ]

@@ -64,7 +64,7 @@ def test_all_cash_into_one_asset_leaves_room_for_one_fee_and_no_more(settings, u
     (row,) = run(market(A=[100, 100]), {"A": 1}, **settings)
     assert [row.filled[0], row.cash] == near([units, 0])
     assert row.cash >= 0
-    assert (Reason.ROOM_FOR_COSTS in row.why[0]) == bool(settings)
+    assert row.why[0] == (Reason.ROOM_FOR_COSTS if settings else Reason(0))
 
 
 def test_a_sale_pays_for_a_purchase_on_the_same_bar():

@@ -85,7 +85,8 @@ def backtest(policy: GymPolicy, env: Any, data: Data | None = None, **settings: 
         name: value for name, value in setup.settings.given().items() if name in MarketSettings.model_fields
     }
     resolved = BacktestSettings.resolve(**kept | settings)
-    market = load(setup.data if data is None else data, resolved)
+    data = setup.data if data is None else data
+    market = load(data, resolved)
     if market.symbols != setup.market.symbols:
         raise UserError(f"The policy was trained on {', '.join(setup.market.symbols)}, and fits no others.")
     last = setup.market.times[-1]
@@ -97,4 +98,4 @@ def backtest(policy: GymPolicy, env: Any, data: Data | None = None, **settings: 
             "Make it with an earlier end=, or start the test after that."
         )
     settings = kept | settings | {"start": market.times[start].isoformat()}
-    return run(market, strategy=as_strategy(policy, env), **output, **settings)
+    return run(data, strategy=as_strategy(policy, env), **output, **settings)

@@ -4,7 +4,6 @@ Each array that crosses into or out of JAX costs about as much as the whole step
 the numbers that Python reads, travel as one float64 vector, and the problem stays on the device.
 """
 
-import re
 from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
@@ -13,20 +12,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.experimental.xla_metadata import set_xla_metadata
 from jax.flatten_util import ravel_pytree
 
 from tradewind.agents.protocol import Env
 from tradewind.gym import spaces
+from tradewind.gym.kernel import compile_small
 from tradewind.runtime import cache_compilations, exact
 
 Info = Callable[[Any, Any], Mapping[str, Array]]
 """From a problem and its state to the scalars that go into `info`."""
-
-_NEEDS_RUNTIME = re.compile(
-    r"hlo\.(custom_call|composite|sort|top_k|scatter|fft|dot|convolution|cholesky|triangular)"
-)
-"""Operations that XLA hands to a library, and so cannot compile into one kernel."""
 
 
 def no_info(problem: Any, state: Any) -> dict[str, Array]:
@@ -82,16 +76,6 @@ def _call(function: Any, info: Info, structure: Any, batched: bool, leaves: list
     return (jax.vmap(one) if batched else one)(*inputs)
 
 
-@partial(jax.jit, static_argnums=(0, 1, 2, 3))
-def _call_as_one_kernel(*arguments: Any) -> tuple[Array, Array]:
-    """XLA spreads a program's kernels over threads, which for one episode costs more than running them.
-
-    These are the marks by which it compiles its own small loops as one kernel.
-    """
-    packed, observation = _call(*arguments)
-    return set_xla_metadata(packed, xla_cpu_small_call="true", inlineable="false"), observation
-
-
 @jax.jit
 def _replace(chosen: Array, new: Any, old: Any) -> Any:
     return jax.tree.map(lambda a, b: jnp.where(chosen[:, None], a, b), new, old)
@@ -127,10 +111,9 @@ class Program:
         # Compiled ahead of time, it runs in float64 without entering `exact` at each step.
         with exact():
             static = function, self._info, self._structure, bool(self._batch)
-            lowered = _call.lower(*static, self._leaves, *inputs)
-            if function is _advance and not self._batch and not _NEEDS_RUNTIME.search(lowered.as_text()):
-                lowered = _call_as_one_kernel.lower(*static, self._leaves, *inputs)
-            return lowered.compile()
+            if self._batch:
+                return _call.lower(*static, self._leaves, *inputs).compile()
+            return compile_small(_call, static, self._leaves, *inputs)
 
     @cached_property
     def _begin(self) -> Any:

@@ -117,7 +117,7 @@ def fill(rules: Rules, orders: Orders, bar: Bar) -> Fills:
     scale = risk.fraction((orders.cash - spent.sum()) * rounding, asked.sum())
     short_of_cash = (buying > 0) & (scale < 1)
     units = jnp.where(short_of_cash, rest + whole_lots(rules, buying * scale), units)
-    reasons |= flag(Reason.CASH, short_of_cash)
+    reasons |= flag(Reason.CASH, short_of_cash & (scale < 1 - _DUST))
 
     price = fill_price(rules, bar, bar.open, units)
     fee = variable_fee(rules, price, units) + fixed_fee(rules, units)
