@@ -12,7 +12,7 @@ from tradewind.data.market import Market
 from tradewind.data.spelling import some
 from tradewind.errors import UserError
 from tradewind.files import iso_times, refuse_existing, write_csv
-from tradewind.live.desk import Desk, decide, strangers, without
+from tradewind.live.decision import Decider, decide, strangers, without
 from tradewind.live.holdings import Holdings, read_holdings
 from tradewind.settings.live import OrdersSettings
 from tradewind.sim.records import Account, Orders, Reason
@@ -62,23 +62,25 @@ def orders(
         raise UserError("Say how much cash the account has, with --cash. It has no default here.")
     path = None if out is None else refuse_existing(out, overwrite)
     model = deploy.open_model(model)
-    chosen = deploy.settings_for(model, OrdersSettings, config, **settings, cash=cash)
-    result = _next_orders(Desk(model, chosen), load(data, chosen), holdings, chosen)
+    # A study's config has these three too, where they mean something else.
+    settings = {"start": None, "end": None, **settings, "cash": cash}
+    chosen = deploy.settings_for(model, OrdersSettings, config, **settings)
+    result = _next_orders(Decider(model, chosen), load(data, chosen), holdings, chosen)
     if path is not None:
         write_csv(path, result.orders)
     return result
 
 
 def _next_orders(
-    desk: Desk, market: Market, holdings: Holdings | None, settings: OrdersSettings
+    decider: Decider, market: Market, holdings: Holdings | None, settings: OrdersSettings
 ) -> NextOrders:
-    model, warnings = desk.model, []
+    model, warnings = decider.model, []
     outside = strangers(model, market, settings)
     if len(outside) == len(market.symbols):
         warnings.append(f"The model was trained on none of these symbols, but on {some(model.symbols)}.")
         outside = []
     skipped = dict.fromkeys(outside, "the model never saw it; pass --new-symbols to trade it")
-    inputs = desk.inputs(without(market, outside))
+    inputs = decider.inputs(without(market, outside))
     market, last = inputs.market, len(inputs.market) - 1
     as_of = iso_times(market.times[-3:])[-1]
 
@@ -97,15 +99,15 @@ def _next_orders(
 
     table, unsent = describe(planned, market)
     skipped |= unsent
-    if absent := sorted(set(model.symbols) - set(market.symbols)):
-        if settings.universe is None and not settings.symbols and len(absent) < len(model.symbols):
-            warnings.append(f"The data lacks {some(absent)}, so the others share the whole account.")
-            skipped = dict.fromkeys(absent, "no bars in the data") | skipped
-    if shortfall := desk.shortfall(inputs):
+    absent = sorted(set(model.symbols) - set(market.symbols))
+    if 0 < len(absent) < len(model.symbols) and settings.universe is None and not settings.symbols:
+        warnings.append(f"The data lacks {some(absent)}, so the others share the whole account.")
+        skipped = dict.fromkeys(absent, "no bars in the data") | skipped
+    if shortfall := decider.shortfall(inputs):
         warnings.append(f"{shortfall} These orders may differ from those of a backtest. Give more history.")
     if table.empty and not unsent and not tape.frames.anchor.trade[last] and not held.empty:
         warnings.append(f"The model holds until its next rebalance. To rebalance now, pass --start {as_of}.")
-    if settings.end is None and pd.Timestamp.now("UTC") - pd.to_datetime(market.times[-1], utc=True) > _OLD:
+    if pd.Timestamp.now("UTC") - pd.to_datetime(market.times[-1], utc=True) > _OLD:
         warnings.append(f"The last bar is from {as_of}. Bring the data up to date before you place these.")
     reasons = pd.DataFrame(sorted(skipped.items()), columns=["symbol", "reason"])
     return NextOrders(as_of, float(account.equity), table, reasons, (*warnings, *market.warnings))

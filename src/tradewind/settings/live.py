@@ -10,11 +10,11 @@ from tradewind.settings.base import Date, Settings
 from tradewind.settings.study import MarketSettings
 
 
-class DeskSettings(MarketSettings):
+class LiveSettings(MarketSettings):
     new_symbols: bool = Field(False, description="Also trade symbols of the data that the model never saw.")
 
 
-class OrdersSettings(DeskSettings):
+class OrdersSettings(LiveSettings):
     cash: float | None = Field(  # type: ignore[assignment]
         None, description="The cash in the account now; negative if borrowed. It has no default."
     )
@@ -73,7 +73,7 @@ class SafetySettings(Settings):
     max_price_move: float = Field(
         0.2,
         gt=0,
-        description="Open no position at a price further than this share from the decision's close.",
+        description="Skip an order whose price is now further than this share from the close.",
     )
 
 
@@ -82,8 +82,8 @@ class RetrainSettings(Settings):
     learn_costs: bool = Field(False, description="Retrain with the fees and slippage in the journal.")
 
 
-class TradeSettings(RetrainSettings, SafetySettings, BrokerSettings, DeskSettings):
-    not_inherited: ClassVar[tuple[str, ...]] = (*DeskSettings.not_inherited, "fill_at")
+class TradeSettings(RetrainSettings, SafetySettings, BrokerSettings, LiveSettings):
+    not_inherited: ClassVar[tuple[str, ...]] = (*LiveSettings.not_inherited, "fill_at")
 
     source: str | None = Field(
         None, description="Download bars from `yahoo`, `alpaca` or a CCXT exchange, instead of reading DATA."

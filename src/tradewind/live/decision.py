@@ -7,7 +7,7 @@ import numpy as np
 
 from tradewind.data.market import Market
 from tradewind.runtime import cache_compilations, exact
-from tradewind.settings.live import DeskSettings
+from tradewind.settings.live import LiveSettings
 from tradewind.sim.records import Account, Orders
 from tradewind.sim.rules import Rules, check_names
 from tradewind.sim.step import plan
@@ -34,7 +34,7 @@ def decide(leg: Leg, tape: Tape, account: Account, memory: Any) -> Orders:
         return jax.device_get(_decide(leg.strategy, leg.rules, last, account, memory))
 
 
-def strangers(model: Model, market: Market, settings: DeskSettings) -> list[str]:
+def strangers(model: Model, market: Market, settings: LiveSettings) -> list[str]:
     """The data's symbols that are outside the model's universe."""
     if settings.new_symbols or settings.universe is not None:
         return []
@@ -45,12 +45,13 @@ def without(market: Market, symbols: list[str]) -> Market:
     return market.take(assets=~np.isin(market.symbols, symbols)) if symbols else market
 
 
-class Desk:
+class Decider:
     """A model at work. After its first decision it knows how little history the next one needs."""
 
-    def __init__(self, model: Model, settings: DeskSettings) -> None:
+    def __init__(self, model: Model, settings: LiveSettings) -> None:
         self.model, self.settings = model, settings
         self.warmup: int | None = None
+        self._layout: Any = None
 
     def inputs(self, market: Market, since: int | None = None) -> Inputs:
         """What the model meets. With `since`, only the bars from that one on need be right."""
@@ -61,6 +62,12 @@ class Desk:
             check_names(self.settings, (*market.symbols, *self.model.symbols))
             self.warmup = inputs.features.warmup
         return inputs
+
+    def memory(self, leg: Leg, leaves: list[np.ndarray]) -> Any:
+        """The strategy's memory, from the arrays that a journal keeps."""
+        if self._layout is None:
+            self._layout = jax.tree.structure(jax.eval_shape(lambda: leg.strategy.start(1)))
+        return jax.tree.unflatten(self._layout, leaves)
 
     def shortfall(self, inputs: Inputs) -> str | None:
         """A message if the bars are too few for the model to see what it saw in training."""

@@ -1,0 +1,174 @@
+"""Keep the journal's account in step with the bars: open it, and book each bar that has come since."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import pandas as pd
+
+from tradewind.data.market import Market
+from tradewind.errors import UserError
+from tradewind.files import iso_times
+from tradewind.live import paper, settle
+from tradewind.live.batch import add_flattening
+from tradewind.live.brokers.base import Broker
+from tradewind.live.clerk import EXPIRED
+from tradewind.live.hours import Hours
+from tradewind.live.journal import OPEN, PLANNED, SKIPPED, Journal
+from tradewind.live.settle import HELD_BACK, Snapshot
+from tradewind.live.state import State
+from tradewind.settings.live import TradeSettings
+from tradewind.sim.tape import Tape
+from tradewind.splits import Run
+from tradewind.strategy.replay import Leg, opening, recall, replay
+
+
+def label(market: Market, bar: int) -> str:
+    return iso_times(market.times[max(0, bar - 2) : bar + 1])[-1]
+
+
+def place(market: Market, stamp: str) -> int:
+    """The first bar at or after a stamp from the journal."""
+    time = pd.Timestamp(stamp)
+    time = time.tz_localize(market.times.tz) if time.tz is None or market.times.tz is None else time
+    return int(market.times.searchsorted(time))
+
+
+def _leaves(memory: Any) -> list[np.ndarray]:
+    return jax.tree.leaves(jax.device_get(memory))
+
+
+class Books(NamedTuple):
+    """One turn's view of the account and the market. `leg` decides at the last bar."""
+
+    journal: Journal
+    broker: Broker | None
+    settings: TradeSettings
+    market: Market
+    hours: Hours
+    tape: Tape
+    leg: Leg
+    model: str
+    now: float
+
+    def open(self) -> State:
+        market, last, settings = self.market, self.leg.bars.start, self.settings
+        cash = 0.0 if self.broker else min(settings.cash, settings.capital or np.inf)
+        account, bar = opening(self.tape, last, cash), label(market, last)
+        reasons, memory = np.full(len(market.symbols), HELD_BACK), _leaves(recall(self.leg, self.tape))
+        state = State(
+            bar, bar, market.symbols, self._closes(last), account, account, reasons, memory, self.model
+        )
+        if self.broker:
+            snapshot = Snapshot.of(self.broker, market.symbols)
+            state = settle.reconciled(state, snapshot, self._managed(state), settings, first=True)[0]
+        if not state.account.equity > 0:
+            raise UserError("The account has no cash, and holds none of the model's symbols.")
+        state = replace(state, shadow=state.account, day=self.hours.day(market.times[last]))
+        with self.journal.transaction():
+            self._mark(state, float(state.account.equity))
+            self._keep(state)
+            self.journal.set("periods_per_year", market.periods_per_year)
+        return state
+
+    def catch_up(self, state: State, memory: Any) -> State:
+        """Book each new bar, and then take the broker's positions. `memory` is None if it must be rebuilt."""
+        journal, tape = self.journal, self.tape
+        bars = Run(place(self.market, state.bar), self.leg.bars.start)
+        closes, leg = self._closes(bars.start), self.leg._replace(bars=bars)
+        state, restated = state.for_symbols(self.market.symbols, closes).restated(closes)
+        memory, backtest = recall(leg, tape) if memory is None else memory, []
+        if bars.bars:  # The backtest runs on beside the account, and carries the memory through missed bars.
+            ran = replay([leg], tape, state.shadow, memory=memory)
+            state, memory, backtest = (
+                replace(state, shadow=ran.account),
+                ran.memory,
+                ran.totals.equity.tolist(),
+            )
+        state = replace(state, memory=_leaves(memory), model=self.model)
+
+        # The broker is asked before the journal is locked, so that a halt is never kept waiting.
+        snapshot = Snapshot.of(self.broker, state.symbols) if self.broker else None
+        with journal.transaction():
+            if journal.get("resumed"):
+                state = replace(state, peak=state.growth, day_start=state.growth)
+                journal.set("resumed", False)
+            for row, value in enumerate(backtest, bars.start + 1):
+                state, restated = self._book(state, row, restated), np.ones_like(restated)
+                self._mark(state, value)
+                if (problem := settle.breach(state, self.settings)) and not journal.get("halted"):
+                    journal.halt(self.now, f"at {state.bar}, {problem}")
+            state = replace(state, closes=self._closes(bars.stop))
+            if snapshot:
+                state, notes = settle.reconciled(
+                    state, snapshot, self._managed(state), self.settings, first=False
+                )
+                for note in notes:
+                    journal.log(self.now, note)
+            self._keep(state)
+        return state
+
+    def _book(self, state: State, row: int, restated: np.ndarray) -> State:
+        journal, time, stamp = self.journal, self.market.times[row], label(self.market, row)
+        bar, (start, end) = jax.tree.map(lambda rows: rows[row], self.tape.frames.bar), self.hours.span(time)
+        if self.broker is None:
+            self._end_paper_batches(state, start, restated)
+        # An order that was sent after the last bar ended is in the broker's positions all the same.
+        until = np.inf if self.broker is None or row == self.leg.bars.start else end
+        orders = journal.orders("booked IS NULL AND coalesce(since, 0) < ?", until)
+        state = replace(state, reasons=settle.held_back(state, [o for o in orders if o.status != OPEN]))
+        if self.broker is None:
+            fills = paper.execute(journal, state, self.leg.rules, bar, restated)
+        else:
+            fills = settle.broker_fills(state, orders, bar)
+        opens = dict(zip(state.symbols, bar.open.tolist(), strict=True))
+        for order in orders:
+            journal.update(
+                order, booked=stamp, open=opens.get(order.symbol) if (order.since or 0) < end else None
+            )
+        state = settle.booked(state, self.leg.rules, fills, bar, self.hours.day(time))
+        # Unless a decision is taken at this bar, what it would have traded stays to be done.
+        missed = state.account.unfinished | self.tape.frames.anchor.trade[row]
+        return replace(
+            state, bar=stamp, closes=self._closes(row), reasons=np.where(missed, HELD_BACK, np.int32(0))
+        )
+
+    def _end_paper_batches(self, state: State, start: float, restated: np.ndarray) -> None:
+        journal = self.journal
+        for batch in journal.batches():
+            journal.move(batch, PLANNED, SKIPPED, EXPIRED)
+        # A request to flatten fills at the first open after it was made, never at one that had passed.
+        asked = journal.get("flatten")
+        if asked and asked <= start and not journal.orders("booked IS NULL AND status = ?", OPEN):
+            units, closes = (
+                dict(zip(state.symbols, values.tolist(), strict=True))
+                for values in (state.account.units / restated, state.closes[-1] * restated)
+            )
+            journal.open_on_paper(add_flattening(journal, asked, units, closes), asked)
+            journal.set("flatten", None)
+        journal.write("UPDATE batches SET done = 1 WHERE done = 0")
+
+    def _closes(self, row: int) -> np.ndarray:
+        return np.asarray(self.tape.frames.bar.close)[[max(row - 1, 0), row]]
+
+    def _managed(self, state: State) -> np.ndarray:
+        """What the model holds or may hold. Any other position is someone else's."""
+        listed = ~np.isnan(self.market.last_close[-1]) & ~np.asarray(self.tape.frames.bar.expired[-1])
+        return (self.market.member[-1] & listed) | (np.asarray(state.account.units) != 0)
+
+    def _mark(self, state: State, backtest: float) -> None:
+        values = state.bar, float(state.account.equity), state.growth, backtest
+        self.journal.write("INSERT INTO bars VALUES (?, ?, ?, ?)", *values)
+
+    def _keep(self, state: State) -> None:
+        """Save the state, and beside it what the other commands need, since they load no model."""
+        journal, units, symbols = self.journal, np.asarray(state.account.units), state.symbols
+        state.save(journal)
+        journal.set("bar", state.bar)
+        journal.set("cash", float(state.account.cash))
+        journal.set("equity", float(state.account.equity))
+        journal.set("positions", {symbols[a]: float(units[a]) for a in np.flatnonzero(units)})
+        journal.set(
+            "closes", {symbols[a]: float(state.closes[-1, a]) for a in np.flatnonzero(self._managed(state))}
+        )

@@ -1,0 +1,1 @@
+"""Outside brokers. The built-in paper account needs none: see `live.paper`."""

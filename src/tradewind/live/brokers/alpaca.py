@@ -1,0 +1,169 @@
+"""US stocks at Alpaca, by market orders for the day."""
+
+import os
+import re
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from decimal import Decimal
+from functools import partial
+from typing import Any
+from urllib.parse import quote
+
+import pandas as pd
+
+from tradewind.data.vendors.alpaca import KEYS
+from tradewind.errors import UserError, require
+from tradewind.live import journal
+from tradewind.live.brokers.base import TIMEOUT, BrokerError, Positions, Quote, Receipt, Refused, Terms, scrub
+from tradewind.live.hours import Clock
+from tradewind.live.journal import Order
+from tradewind.settings.live import BrokerSettings
+
+_PER_MINUTE = 190  # Alpaca allows 200
+# A day order does not go on after `done_for_day` or `calculated`. Any other status is still open.
+_FINAL = {"filled": journal.FILLED, "rejected": journal.REJECTED}
+_FINAL |= dict.fromkeys(("canceled", "expired", "done_for_day", "calculated"), journal.CANCELLED)
+_SHORT_EQUITY = 2000
+
+
+class _Missing(Refused):
+    pass
+
+
+def _ticker(symbol: str) -> str:
+    return re.sub(r"[-/ ]", ".", symbol.upper().removesuffix(".US"))  # BRK-B is BRK.B here
+
+
+class Alpaca:
+    can_short = True
+
+    def __init__(self, settings: BrokerSettings, clock: Clock) -> None:
+        self._keys = [os.environ.get(name, "").strip() for name in KEYS]
+        if not all(key and key.isascii() and key.isprintable() for key in self._keys):
+            raise UserError(f"Set {KEYS[0]} and {KEYS[1]} to your Alpaca keys. Paper and live keys differ.")
+        # Raw answers, because the SDK's models require fields that Alpaca has withdrawn.
+        options = {"raw_data": True, "url_override": settings.broker_url}
+        trading, data = (
+            require("alpaca.trading.client", "alpaca"),
+            require("alpaca.data.historical", "alpaca"),
+        )
+        self.trading = trading.TradingClient(*self._keys, paper=not settings.real_money, **options)
+        self.data = data.StockHistoricalDataClient(*self._keys, **options)
+        for client in (self.trading, self.data):
+            # The SDK resends an order after a 429 or 504 and never times out, and has no public way to say no.
+            client._retry = 0
+            client._session.request = partial(client._session.request, timeout=TIMEOUT)
+            client._session.trust_env = settings.broker_url is None  # no proxy stands before a stand-in
+        self._kind = "stand-in" if settings.broker_url else "live" if settings.real_money else "paper"
+        self._clock, self._asked = clock, deque[float](maxlen=_PER_MINUTE)
+        self._may_short = False
+
+    def identity(self) -> str:
+        with self._asking():
+            return f"alpaca {self._kind} {self.trading.get_account()['id']}"
+
+    def is_open(self) -> bool:
+        with self._asking():
+            return self.trading.get_clock()["is_open"] is True
+
+    def positions(self, symbols: Sequence[str]) -> Positions:
+        with self._asking():
+            rows = {row["symbol"]: row for row in self.trading.get_all_positions()}
+        with self._asking():
+            account = self.trading.get_account()
+            if any(
+                account.get(name)
+                for name in ("trading_blocked", "account_blocked", "trade_suspended_by_user")
+            ):
+                raise Refused("Alpaca has trading switched off for this account.")
+            self._may_short = (
+                bool(account.get("shorting_enabled")) and float(account["equity"]) >= _SHORT_EQUITY
+            )
+            ours = {symbol: rows.pop(_ticker(symbol)) for symbol in symbols if _ticker(symbol) in rows}
+            units = {
+                s: abs(float(row["qty"])) * (-1 if row["side"] == "short" else 1) for s, row in ours.items()
+            }
+            free = {s: abs(float(row.get("qty_available") or row["qty"])) for s, row in ours.items()}
+            # The proceeds of the user's other shorts are in the cash, and are not the model's to spend.
+            owed = sum(abs(float(row["market_value"])) for row in rows.values() if row["side"] == "short")
+            return Positions(float(account["cash"]) - owed, float(account["buying_power"]), units, free)
+
+    def quotes(self, symbols: Sequence[str]) -> dict[str, Quote]:
+        found = {}
+        for first in range(0, len(symbols), 200):
+            names = {_ticker(symbol): symbol for symbol in symbols[first : first + 200]}
+            with self._asking():  # IEX is the one feed that every plan has without delay
+                trades = self.data.get("/stocks/trades/latest", {"symbols": ",".join(names), "feed": "iex"})
+                for name, trade in trades["trades"].items():
+                    found[names[name]] = Quote(float(trade["p"] or 0), pd.Timestamp(trade["t"]).timestamp())
+        return found
+
+    def terms(self, symbol: str) -> Terms:
+        try:
+            with self._asking():
+                asset = self.trading.get_asset(quote(_ticker(symbol), safe=""))
+                easy = asset.get("borrow_status") == "easy_to_borrow" or asset.get("easy_to_borrow") is True
+                return Terms(
+                    tradable=asset["tradable"] and asset["class"] == "us_equity",
+                    step=1e-9 if asset["fractionable"] else 1.0,
+                    short_step=1.0 if self._may_short and asset["shortable"] and easy else None,
+                    min_buy=1.0,
+                )
+        except _Missing:
+            return Terms()
+
+    def submit(self, order: Order, units: Decimal) -> Receipt:
+        # As text: the SDK's request model holds a float, which may print with an exponent.
+        body = {
+            "symbol": _ticker(order.symbol),
+            "qty": f"{abs(units):f}",
+            "side": "buy" if units > 0 else "sell",
+        }
+        body |= {"type": "market", "time_in_force": "day", "client_order_id": order.id}
+        with self._asking():
+            return _receipt(self.trading.post("/orders", body))
+
+    def find(self, order: Order) -> Receipt | None:
+        try:
+            with self._asking():
+                found = self.trading.get_order_by_client_id(order.id)
+        except _Missing:
+            return None
+        with self._asking():
+            while found["status"] == "replaced":
+                found = self.trading.get_order_by_id(found["replaced_by"])
+            return _receipt(found)
+
+    def cancel(self, order: Order) -> None:
+        with self._asking():
+            self.trading.cancel_order_by_id(order.broker_id)
+
+    @contextmanager
+    def _asking(self) -> Iterator[None]:
+        """One request: within the rate limit, and with each failure sorted into a refusal or a doubt."""
+        from alpaca.common.exceptions import APIError
+
+        if len(self._asked) == _PER_MINUTE:
+            self._clock.sleep(max(0.0, self._asked[0] + 60 - self._clock.now()))
+        self._asked.append(self._clock.now())
+        try:
+            yield
+        except APIError as error:
+            status, text = error.status_code, scrub(str(error), self._keys)
+            message = f"Alpaca answered {status}: {text}"
+            if status < 500 and "40410000" in text:  # not a proxy's 404, which says nothing of an order
+                raise _Missing(message) from None
+            if status in (400, 401, 403, 422) and "client_order_id must be unique" not in text:
+                raise Refused(message + f" Check {KEYS[0]} and {KEYS[1]}." * (status == 401)) from None
+            raise BrokerError(message) from None
+        except BrokerError:
+            raise
+        except (OSError, KeyError, TypeError, ValueError) as error:  # lost, or not of the documented shape
+            raise BrokerError(f"No usable answer from Alpaca ({type(error).__name__}).") from None
+
+
+def _receipt(order: dict[str, Any]) -> Receipt:
+    filled = float(order["filled_qty"] or 0) * (1 if order["side"] == "buy" else -1)
+    price = float(order["filled_avg_price"]) if filled else 0.0
+    return Receipt(order["id"], _FINAL.get(order["status"], journal.OPEN), filled, price)

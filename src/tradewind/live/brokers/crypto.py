@@ -1,0 +1,209 @@
+"""Spot markets on crypto exchanges, through CCXT."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from decimal import Decimal
+from typing import Any
+
+from tradewind.errors import UserError, require, unknown
+from tradewind.live import journal
+from tradewind.live.brokers.base import TIMEOUT, BrokerError, Positions, Quote, Receipt, Refused, Terms, scrub
+from tradewind.live.hours import Clock
+from tradewind.live.journal import Order
+from tradewind.settings.live import BrokerSettings
+
+_FINAL = {"closed": journal.FILLED, "rejected": journal.REJECTED}
+_FINAL |= dict.fromkeys(("canceled", "expired"), journal.CANCELLED)
+_BY_CLIENT_ID = ("binance", "binanceus", "okx")
+"""Their `fetch_order` takes a client id. Others ignore it, or match something else, so their lists are searched."""
+_SKEW = 600  # seconds by which the exchange's clock may be behind ours
+
+
+def _letters(symbol: str) -> str:
+    return re.sub(r"[-/_ ]", "", symbol.upper())
+
+
+def _moved(urls: Any, url: str) -> Any:
+    if isinstance(urls, dict):
+        return {name: _moved(value, url) for name, value in urls.items()}
+    return re.sub(r"^(\w+://)?[^/]*", url, urls, count=1) if isinstance(urls, str) else urls
+
+
+class Exchange:
+    can_short = False
+
+    def __init__(self, settings: BrokerSettings, clock: Clock) -> None:
+        self._ccxt, self._clock, name = require("ccxt", "ccxt"), clock, settings.broker
+        if name not in self._ccxt.exchanges:
+            raise unknown("broker", name, ["paper", "alpaca", *self._ccxt.exchanges])
+        options = {"defaultType": "spot", "maxRetriesOnFailure": 0}  # a retry would resend orders too
+        self.client = client = getattr(self._ccxt, name)({"timeout": int(TIMEOUT * 1000), "options": options})
+        if not settings.real_money:
+            try:
+                client.set_sandbox_mode(True)
+            except Exception:  # some raise TypeError, and leave the client half switched
+                raise UserError(
+                    f"{name} has no test network. Use the paper account, or --real-money."
+                ) from None
+        if settings.broker_url:
+            client.urls["api"] = _moved(client.urls["api"], settings.broker_url)
+            client.enableRateLimit = False
+        if name.startswith("binance"):
+            client.options["fetchMarkets"] = {"types": ["spot"]}
+
+        names = {key: f"{name}_{key}".upper() for key, needed in client.requiredCredentials.items() if needed}
+        keys = {key: os.environ.get(variable, "").strip() for key, variable in names.items()}
+        if not all(keys.values()):
+            raise UserError(f"Set {' and '.join(names.values())}. A test network has keys of its own.")
+        for key, value in keys.items():
+            setattr(client, key, value)
+        self._keys = list(keys.values())
+        self._kind = "stand-in" if settings.broker_url else "live" if settings.real_money else "test network"
+        self._spot: dict[str, Any] = {}
+
+    def identity(self) -> str:
+        return f"{self.client.id} {self._kind}"
+
+    def is_open(self) -> bool:
+        return True
+
+    def _market(self, symbol: str) -> dict[str, Any]:
+        if not self._spot:
+            with self._asking():
+                markets = self.client.load_markets().values()
+            self._spot = {_letters(market["symbol"]): market for market in markets if market["spot"]}
+        if _letters(symbol) not in self._spot:
+            raise Refused(f"{self.client.id} has no spot market {symbol}. Name it like BTC/USDT or BTCUSDT.")
+        return self._spot[_letters(symbol)]
+
+    def positions(self, symbols: Sequence[str]) -> Positions:
+        markets = {symbol: self._market(symbol) for symbol in symbols}
+        if len(currencies := {market["quote"] for market in markets.values()}) != 1:
+            raise Refused(
+                f"An account has one currency, and these markets use {', '.join(sorted(currencies))}."
+            )
+        with self._asking():
+            balance = self.client.fetch_balance()
+            total, free = (
+                {coin: size or 0.0 for coin, size in balance[part].items()} for part in ("total", "free")
+            )
+        cash = currencies.pop()
+        units, unclaimed = (
+            {s: part.get(m["base"], 0.0) for s, m in markets.items()} for part in (total, free)
+        )
+        return Positions(total.get(cash, 0.0), free.get(cash, 0.0), units, unclaimed)
+
+    def quotes(self, symbols: Sequence[str]) -> dict[str, Quote]:
+        found = {}
+        for symbol in symbols:
+            name = self._market(symbol)["symbol"]
+            with self._asking():
+                ticker = self.client.fetch_ticker(name)
+            time = self._clock.now() if ticker["timestamp"] is None else ticker["timestamp"] / 1000
+            found[symbol] = Quote(ticker["last"] or 0.0, time)
+        return found
+
+    def terms(self, symbol: str) -> Terms:
+        market = self._market(symbol)
+        step, limits = market["precision"]["amount"], market["limits"]
+        if self.client.precisionMode != self._ccxt.TICK_SIZE or not step:
+            step = (
+                10.0**-step
+                if self.client.precisionMode == self._ccxt.DECIMAL_PLACES and step is not None
+                else 1e-8
+            )
+        units, cost = ((limits.get(name) or {}).get("min") or 0.0 for name in ("amount", "cost"))
+        return Terms(market["active"] is not False, step, None, units, cost, cost)
+
+    def submit(self, order: Order, units: Decimal) -> Receipt:
+        name, side = self._market(order.symbol)["symbol"], "buy" if units > 0 else "sell"
+        # Given a price, some exchanges turn a market order into one for an amount of cash. Only these need that.
+        priced = side == "buy" and self.client.options.get("createMarketBuyOrderRequiresPrice")
+        price, params = order.quote if priced else None, {"clientOrderId": order.id}
+        with self._asking():
+            answer = self.client.create_order(name, "market", side, float(abs(units)), price, params)
+            return self._receipt(answer, order)
+
+    def find(self, order: Order) -> Receipt | None:
+        client, name = self.client, self._market(order.symbol)["symbol"]
+        with self._asking():
+            try:
+                found = next((each for each in self._candidates(order, name) if _is(each, order)), None)
+            except self._ccxt.OrderNotFound:
+                return None
+            if found is None:
+                return None
+            receipt = self._receipt(found, order)
+            ended = receipt.status != journal.OPEN and receipt.filled
+            if ended and receipt.fee is None and client.has.get("fetchOrderTrades"):
+                fees = [
+                    fee for trade in client.fetch_order_trades(found["id"], name) for fee in trade["fees"]
+                ]
+                receipt = receipt._replace(fee=self._in_cash(fees, order, receipt.price))
+            return receipt
+
+    def _candidates(self, order: Order, name: str) -> Iterator[dict[str, Any]]:
+        client = self.client
+        if client.id in _BY_CLIENT_ID:
+            yield client.fetch_order_with_client_order_id(order.id, name)
+            return
+        # Open ones first: an order that ends between two requests then shows in the later one.
+        since = int(((order.since or 0) - _SKEW) * 1000)
+        yield from client.fetch_open_orders(name)
+        if client.has.get("fetchOrders"):
+            yield from client.fetch_orders(name, since)
+            return
+        yield from client.fetch_closed_orders(name, since)
+        if client.has.get("fetchCanceledOrders"):
+            yield from client.fetch_canceled_orders(name, since)
+
+    def cancel(self, order: Order) -> None:
+        with self._asking():
+            self.client.cancel_order(order.broker_id, self._market(order.symbol)["symbol"])
+
+    def _receipt(self, answer: dict[str, Any], order: Order) -> Receipt:
+        filled, price = answer["filled"] or 0.0, answer["average"]
+        if answer["filled"] is None or (filled and not price):  # only an acknowledgement
+            return Receipt(str(answer["id"]), journal.OPEN, order.filled, order.price)
+        fee = self._in_cash(answer["fees"] or [], order, price or 0.0)
+        signed = filled if order.sent > 0 else -filled
+        return Receipt(
+            str(answer["id"]), _FINAL.get(answer["status"], journal.OPEN), signed, price or 0.0, fee
+        )
+
+    def _in_cash(self, fees: list[dict[str, Any]], order: Order, price: float) -> float | None:
+        """Fees paid in a third coin, such as the exchange's own, are not counted."""
+        market = self._market(order.symbol)
+        rates = {market["quote"]: 1.0, market["base"]: price}
+        costs = [
+            float(fee["cost"]) * rates.get(fee["currency"], 0.0)
+            for fee in fees
+            if fee.get("cost") is not None
+        ]
+        return sum(costs) if costs else None
+
+    @contextmanager
+    def _asking(self) -> Iterator[None]:
+        ccxt = self._ccxt
+        refusals = (ccxt.InvalidOrder, ccxt.InsufficientFunds, ccxt.AuthenticationError, ccxt.BadRequest)
+        try:
+            yield
+        except ccxt.BaseError as error:
+            # A bare ExchangeError is CCXT's word for a code that it does not know, so that too is a doubt.
+            certain = isinstance(error, refusals) and not isinstance(error, ccxt.DuplicateOrderId)
+            text = re.sub(r"\?\S+", "", str(error))  # a query holds the request's signature
+            raise (Refused if certain else BrokerError)(
+                f"{type(error).__name__}: {scrub(text, self._keys)}"
+            ) from None
+        except BrokerError:
+            raise
+        except (OSError, KeyError, TypeError, ValueError, AttributeError) as error:
+            raise BrokerError(f"No usable answer from {self.client.id} ({type(error).__name__}).") from None
+
+
+def _is(found: dict[str, Any], order: Order) -> bool:
+    # Kraken hands 32 hexadecimal digits back as a UUID, and a cancellation at Binance renames the order.
+    same_id = order.broker_id is not None and str(found["id"]) == order.broker_id
+    return same_id or (found["clientOrderId"] or "").replace("-", "") == order.id

@@ -1,0 +1,44 @@
+"""The built-in paper account. Its orders wait in the journal, and the simulator's `fill` executes them."""
+
+import jax
+import numpy as np
+
+from tradewind.live.journal import CANCELLED, FILLED, OPEN, Journal
+from tradewind.live.state import State
+from tradewind.runtime import exact
+from tradewind.sim.records import Bar, Fills, Orders, Reason
+from tradewind.sim.rules import Rules
+from tradewind.sim.step import fill
+
+_fill = jax.jit(fill)
+_AT_THE_FILL = Reason.NO_BAR | Reason.VOLUME_CAP | Reason.CASH | Reason.MIN_TRADE
+
+
+def execute(journal: Journal, state: State, rules: Rules, bar: Bar, restated: np.ndarray) -> Fills:
+    """Fill the open orders at `bar`, and record what became of each."""
+    waiting, units, cash = journal.orders("booked IS NULL AND status = ?", OPEN), np.zeros(len(restated)), 0.0
+    places = {symbol: place for place, symbol in enumerate(state.symbols)}
+    for order in waiting:
+        units[places[order.symbol]] += order.sent
+    if waiting:
+        cash = journal.batches("id = ?", waiting[0].batch)[0].cash
+    units *= restated
+    with exact():
+        orders = Orders(units, units, state.reasons, state.account.units, np.float64(cash))  # type: ignore[arg-type]
+        fills = jax.device_get(_fill(rules, orders, bar))
+
+    # A reversal is two orders in the journal and one in the simulator. The closing one comes first.
+    left = np.where(bar.expired, 0.0, fills.units)
+    for order in waiting:
+        asset = places[order.symbol]
+        asked = order.sent * restated[asset] * bar.split[asset]
+        whole = abs(left[asset]) >= abs(asked) * (1 - 1e-9)
+        filled = float(asked if whole and not np.isclose(left[asset], asked, 1e-9, 0) else left[asset])
+        left[asset] -= filled
+        fee = float(fills.fee[asset] * filled / fills.units[asset]) if filled else 0.0
+        note = order.note if whole else str(Reason(int(fills.reasons[asset])) & _AT_THE_FILL)
+        price = float(fills.price[asset]) if filled else 0.0
+        journal.update(
+            order, status=FILLED if whole else CANCELLED, filled=filled, price=price, fee=fee, note=note
+        )
+    return fills

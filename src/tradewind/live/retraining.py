@@ -1,0 +1,104 @@
+"""Train a successor on the newest bars, and let it trade only if it does no worse on bars that it never saw."""
+
+from typing import Any
+
+import numpy as np
+
+from tradewind.data.market import Market
+from tradewind.errors import UserError
+from tradewind.live import shelf
+from tradewind.live.books import label, place
+from tradewind.live.journal import Journal
+from tradewind.live.results import realised_costs
+from tradewind.settings.live import TradeSettings
+from tradewind.settings.study import MarketSettings, ModelSettings
+from tradewind.splits import Run, Span, before
+from tradewind.strategy import deploy, gate
+from tradewind.strategy.model import Model
+
+LEAST_FILLS = 30
+_LEAST_BARS = 10
+
+
+def is_due(journal: Journal, model: Model, market: Market, settings: TradeSettings) -> bool:
+    """Whether a span has passed since the model's last bar, and since the last attempt."""
+    if settings.retrain == "never":
+        return False
+    since = max(
+        model.bars_seen(market.times) - 1, place(market, journal.get("retrained", model.last_time)), 0
+    )
+    return since < len(market) - 1 and Span.parse(settings.retrain).shift(market.times, since, 1) < len(
+        market
+    )
+
+
+def retrain(journal: Journal, model: Model, market: Market, settings: TradeSettings, now: float) -> None:
+    from tradewind.study.api import train
+
+    # Written first: training that kills the process must not be tried again on every start.
+    journal.set("retrained", label(market, len(market) - 1))
+    given = {name: value for name, value in model.settings.items() if name in ModelSettings.model_fields}
+    given |= (
+        settings.part(MarketSettings) | {"end": None} | (_costs(journal, now) if settings.learn_costs else {})
+    )
+    try:
+        # Validation judges the file as it reads back, which is what would trade.
+        name = shelf.store(journal, train(market, quiet=True, workers=1, **given))
+        candidate = Model.load(shelf.path(journal, name))
+        passed, finding = validate(candidate, model, market, ModelSettings.resolve(**given))
+    except UserError as error:
+        journal.log(now, f"Retraining failed, and the model stays: {error}")
+        return
+    if passed:
+        shelf.promote(journal, name, now, f"retrained to {candidate.last_time}. {finding}")
+    else:
+        journal.log(now, f"The retrained model {name} failed validation, and the old one stays. {finding}")
+
+
+def validate(candidate: Model, current: Model, market: Market, settings: ModelSettings) -> tuple[bool, str]:
+    """Compare net Sharpe ratios over the latest `validation` span, under the same rules and costs.
+
+    Each model plays only its policies that were trained without its last block, and the span lies after the
+    start of both those blocks.
+    """
+    first = max(
+        before(market.times, len(market), settings.validation).start,
+        *(_last_block(m, market) for m in (candidate, current)),
+    )
+    bars = Run(first, len(market))
+    if bars.bars < _LEAST_BARS:
+        return False, f"Only {bars.bars} bars are held out, and validation needs {_LEAST_BARS}."
+    sharpes = []
+    for model in (candidate, current):
+        inputs = deploy.inputs_for(model, market, settings)
+        strategy, rules = (
+            model.strategy(block=model.learners[0].blocks - 1),
+            deploy.leg(model, inputs, bars).rules,
+        )
+        returns = gate.block_returns(strategy, rules, inputs.tape(first), bars, settings.cash)
+        sharpes.append(
+            gate.influence(returns)[0] * market.periods_per_year**0.5
+            if np.isfinite(returns).all()
+            else np.nan
+        )
+    new, old = sharpes
+    finding = f"Held-out Sharpe ratio over the last {bars.bars} bars: {new:.2f}, against {old:.2f} for the old model."
+    return bool(new >= old - 1e-9), finding
+
+
+def _last_block(model: Model, market: Market) -> int:
+    """Where the model's last block starts. If the data begins later than its training did, this errs late."""
+    stop = model.bars_seen(market.times)
+    return stop - (stop - min(place(market, model.first_time), stop)) // model.learners[0].blocks
+
+
+def _costs(journal: Journal, now: float) -> dict[str, Any]:
+    """Settings that charge what the journal recorded, in place of every assumed cost of a fill."""
+    costs = realised_costs(journal)
+    if costs.fills < LEAST_FILLS:
+        journal.log(now, f"Only {costs.fills} fills are recorded, so retraining keeps the assumed costs.")
+        return {}
+    assumed = "buy_tax_bps", "sell_tax_bps", "fixed_fee", "share_fee", "spread_bps", "impact"
+    # Luck can make slippage negative, and no model should be taught that trading pays.
+    learned = {"fee_bps": max(costs.fee_bps, 0.0), "slippage_bps": max(costs.slippage_bps, 0.0)}
+    return dict.fromkeys(assumed, 0.0) | {"spread_column": None} | learned

@@ -1,0 +1,76 @@
+"""An account on a small market, moved along by hand."""
+
+import functools
+from dataclasses import replace
+
+import exchange_calendars
+import pandas as pd
+
+import tradewind
+from tests import markets
+from tests.live.standins import AlpacaVenue, BinanceVenue
+from tradewind.live.hours import Clock, Hours
+from tradewind.live.journal import Journal
+
+FIRST = 500
+"""The first bar after training."""
+
+
+@functools.cache
+def stocks():
+    """The shared small market, on New York's sessions from 2022-01-03 to 2024-05-22."""
+    sessions = exchange_calendars.get_calendar("XNYS", start="2022-01-03", end="2024-12-31").sessions
+    return replace(markets.small(), times=pd.DatetimeIndex(sessions[:600].to_numpy()).as_unit("us"))
+
+
+def coins():
+    market = stocks()
+    symbols = tuple(f"{symbol}USDT" for symbol in market.symbols)
+    return replace(market, symbols=symbols, times=pd.date_range("2023-01-01", periods=600, unit="us"))
+
+
+@functools.cache
+def trained(**settings):
+    """Its gate is off, so it trades at every bar."""
+    return tradewind.train(
+        stocks().take(slice(FIRST)), **markets.QUICK | {"gate": False, "workers": 1} | settings
+    )
+
+
+class Account:
+    """Each call of `run` is a new runner, as under cron. With no venue it is the built-in paper account."""
+
+    def __init__(self, folder, model, venue=None, market=None, **settings):
+        crypto = isinstance(venue, BinanceVenue)
+        self.folder, self.model, self.venue = folder, model, venue
+        self.market = market or (coins() if crypto else stocks())
+        self.hours, self.bar, self.now = Hours("24/7" if crypto else "XNYS", 86_400), None, 0.0
+        self.clock = venue.clock if venue else Clock(lambda: self.now)
+        self.settings = {"calendar": "24/7", "new_symbols": True} if crypto else {}
+        if venue:
+            broker = "alpaca" if isinstance(venue, AlpacaVenue) else "binance"
+            self.settings |= {"broker": broker, "broker_url": venue.url, "autonomous": True}
+        self.settings |= settings
+
+    def at(self, bar, seconds=60):
+        """Move to `seconds` after the open that follows `bar`."""
+        self.bar, self.now = bar, self.hours.after(self.market.times[bar]).opens + seconds
+        if self.venue:
+            self.venue.now, self.venue.open = self.now, seconds >= 0
+            self.venue.prices |= zip(self.market.symbols, self.market.open[bar + 1].tolist(), strict=True)
+        return self
+
+    def run(self, data=None, **settings):
+        data = self.market.take(slice(self.bar + 1)) if data is None else data
+        options = {"model": self.model, "account": self.folder, "clock": self.clock}
+        return tradewind.trade(data, **options | self.settings | settings)
+
+    def through(self, bars, **settings):
+        return [self.at(bar).run(**settings) for bar in bars][-1]
+
+    def control(self, function, *arguments, **options):
+        return function(*arguments, account=self.folder, clock=self.clock, **options)
+
+    def orders(self, where="1", *values):
+        with Journal(self.folder) as journal:
+            return journal.orders(where, *values)

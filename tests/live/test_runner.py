@@ -1,0 +1,164 @@
+"""The paper account, which must be the backtest fed one bar at a time."""
+
+import os
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import tradewind
+from tests.live.accounts import FIRST, Account, stocks, trained
+from tradewind import UserError
+from tradewind.live import controls
+from tradewind.live.api import replay, running
+from tradewind.live.hours import Clock
+from tradewind.live.results import report
+
+
+def assert_same_trades(live, backtest):
+    ours = live.orders[live.orders["filled"] != 0].groupby(["time", "symbol"])[["filled", "fee"]].sum()
+    theirs = backtest.trades[backtest.trades["strategy"] == "model"]
+    theirs = theirs.set_index([theirs["time"].dt.strftime("%F"), theirs["symbol"].astype(str)]).sort_index()
+    assert len(theirs) and list(ours.index) == list(theirs.index)
+    np.testing.assert_allclose(ours[["filled", "fee"]], theirs[["units", "fee"]], rtol=1e-9, atol=1e-9)
+    for curve in ("equity", "live", "backtest"):
+        np.testing.assert_allclose(live.equity[curve], backtest.equity["model"], rtol=1e-12)
+
+
+def split(market, bar, asset=1, ratio=4.0):
+    """The market as quoted if the asset splits before `bar`."""
+    factor, splits = np.ones_like(market.close), market.split.copy()
+    factor[bar:, asset], splits[bar, asset] = ratio, ratio
+    return replace(
+        market, split=splits, **{n: getattr(market, n) / factor for n in ("open", "high", "low", "close")}
+    )
+
+
+def without_bars(market, bars, asset, price=np.nan):
+    prices = {name: getattr(market, name).copy() for name in ("open", "high", "low", "close")}
+    for values in prices.values():
+        values[bars, asset] = price
+    return replace(market, **prices)
+
+
+def eventful():
+    market = without_bars(split(stocks(), FIRST + 10), slice(FIRST + 15, FIRST + 18), 2)
+    dividend = market.dividend.copy()
+    dividend[FIRST + 5, 0] = 1.5
+    return replace(market, dividend=dividend).take(slice(FIRST + 30))
+
+
+@pytest.mark.parametrize("settings", [{}, {"short": True}], ids=str)
+def test_replay_with_restarts_gives_the_backtests_orders(model, settings):
+    live = replay(eventful(), model=model, **settings)
+    assert_same_trades(live, tradewind.backtest(eventful(), model=model, **settings))
+    assert not settings or (live.orders.groupby(["time", "symbol"]).size() == 2).any(), (
+        "no reversal was tested"
+    )
+
+
+def test_recurrent_memory_survives_restarts():
+    model = trained(agent="ppo_lstm", seeds=1, param="steps=256")
+    assert_same_trades(replay(eventful(), model=model), tradewind.backtest(eventful(), model=model))
+
+
+def test_a_warm_runner_reads_less_history_and_decides_the_same(model, tmp_path):
+    paper, market = Account(tmp_path, model), eventful()
+    with running(lambda: market.take(slice(paper.bar + 1)), model, tmp_path, {}, paper.clock) as runner:
+        for bar in range(FIRST, len(market)):
+            paper.at(bar).now += 600
+            runner.turn()
+        assert len(runner.decider.inputs(market, len(market) - 1).market) < 150
+    assert_same_trades(report(tmp_path), tradewind.backtest(market, model=model))
+
+
+def test_a_second_run_on_the_same_bar_does_nothing(account):
+    paper = account().at(FIRST)
+    assert paper.run() == paper.run() and len(paper.orders()) == 4
+
+
+def test_a_split_that_restates_history_changes_units_and_not_value(account, model):
+    paper, market = account(), stocks()
+    paper.through(range(FIRST, FIRST + 3))
+    paper.market = replace(split(market, 0), split=market.split)
+    paper.through(range(FIRST + 3, FIRST + 6))
+    expected = tradewind.backtest(market.take(slice(FIRST + 6)), model=model).equity["model"]
+    for curve in ("live", "backtest"):
+        np.testing.assert_allclose(report(paper.folder).equity[curve], expected, rtol=1e-7)
+
+
+def test_missed_bars_are_booked_without_trading_and_a_missed_rebalance_is_made_up(tmp_path, model):
+    closed = replace(model, learners=tuple(replace(learner, gate=0.0) for learner in model.learners))
+    paper, february = Account(tmp_path, closed), stocks().locate("2024-02-01", "start")
+    paper.through([february - 3, february - 2, february + 2, february + 3])
+    live = report(tmp_path)
+    assert sorted(set(live.orders["decided"])) == ["2024-01-29", "2024-02-05"] and len(live.equity) == 7
+
+
+def test_stale_data_sends_nothing(account):
+    paper = account().at(FIRST + 1)
+    status = paper.run(stocks().take(slice(FIRST + 1)))
+    assert "stale" in status["waiting"] and not paper.orders()
+    assert paper.run()["waiting"] is None and paper.orders()
+
+
+@pytest.mark.parametrize("price", [np.nan, 0.0])
+def test_a_symbol_with_no_price_is_waited_for_until_the_open_and_then_gets_no_order(account, price):
+    paper = account(market=without_bars(stocks(), FIRST, 2, price))
+    assert "A002" in paper.at(FIRST, -3600).run()["waiting"] and not paper.orders()
+    status = paper.at(FIRST).run()
+    assert "A002" not in {order.symbol for order in paper.orders()} and paper.orders()
+    assert "A002: zero or missing price" in status["events"][-1]["text"]
+
+
+def test_a_bar_that_is_still_forming_is_not_decided_on(account, tmp_path):
+    paper, path = account().at(FIRST), tmp_path / "bars.csv"
+    stocks().take(slice(FIRST + 2)).to_frame().to_csv(path, index=False)
+    assert paper.run(path)["bar"] == f"{stocks().times[FIRST]:%F}"
+    os.utime(path, (paper.now, paper.now))  # saved during that session, and never again
+    status = paper.at(FIRST + 1).run(path)
+    assert status["bar"] == f"{stocks().times[FIRST]:%F}" and "stale" in status["waiting"]
+
+
+def test_too_little_history_is_refused(account):
+    with pytest.raises(UserError, match="need 64 bars of history, and the data has 30"):
+        account().at(FIRST).run(stocks().take(slice(FIRST - 29, FIRST + 1)))
+
+
+def test_a_held_symbol_that_leaves_the_data_stops_decisions(account):
+    paper = account()
+    held = max((positions := paper.through(range(FIRST, FIRST + 2))["positions"]), key=positions.get)
+    rest = stocks().take(slice(FIRST + 3), np.array(stocks().symbols) != held)
+    assert held in paper.at(FIRST + 2).run(rest)["waiting"]
+
+
+def test_symbols_that_the_model_never_saw_are_left_out(account):
+    market = replace(stocks(), symbols=("A000", "A001", "A002", "NEW"))
+    paper = account(market=market)
+    paper.through(range(FIRST, FIRST + 3))
+    assert paper.orders() and "NEW" not in {order.symbol for order in paper.orders()}
+    paper.through(range(FIRST + 3, FIRST + 30), new_symbols=True)
+    assert "NEW" in {order.symbol for order in paper.orders()}
+
+
+def test_a_continuous_runner_keeps_the_calendar_and_outlasts_an_outage(account):
+    paper, market, reads = account(), stocks(), []
+    paper.at(market.locate("2024-03-27", "start"), -3600)
+
+    def sleep(seconds):
+        paper.now += max(seconds, 1800)
+        if paper.now > pd.Timestamp("2024-04-02 12:00Z").timestamp():
+            raise KeyboardInterrupt
+
+    def bars():
+        reads.append(paper.now)
+        if len(reads) == 2:
+            raise UserError("The vendor is down.")
+        return market
+
+    with pytest.raises(KeyboardInterrupt):
+        paper.run(bars, continuous=True, clock=Clock(lambda: paper.now, sleep))
+    assert list(report(paper.folder).orders["decided"].unique()) == ["2024-03-27", "2024-03-28", "2024-04-01"]
+    assert len(reads) == 4  # none over Good Friday and the weekend
+    assert "The vendor is down." in [event["text"] for event in paper.control(controls.status)["events"]]
