@@ -19,7 +19,6 @@ def cache_compilations() -> None:
     if jax.config.jax_compilation_cache_dir is None:
         jax.config.update("jax_compilation_cache_dir", str(user_dir("cache") / "jax"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
-        jax.config.update("jax_compilation_cache_max_size", 2**31)  # a limit also makes JAX lock the cache
 
 
 _compiled: set[Any] = set()
