@@ -19,7 +19,7 @@ _HOMES = {
     "lesson": "study.lesson",
     "demo": "study.api",
     "run": "study.api",
-    "train": "study.api",
+    "train": "study.train",
     "tune": "study.api",
     "backtest": "study.backtest",
     "execute": "execution.api",

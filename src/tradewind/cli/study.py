@@ -81,9 +81,9 @@ def train(
     json: Json = False,
     settings: Annotated[TrainSettings | None, Flags] = None,
 ) -> None:
-    from tradewind.study import api
+    from tradewind.study.train import train
 
-    model = api.train(data, out=out, init=init, config=config, overwrite=overwrite, **given(settings))
+    model = train(data, out=out, init=init, config=config, overwrite=overwrite, **given(settings))
     figures = "agent", "gate", "score", "held_out_gain", "held_out_sharpe", "share"
     agents = [{name: getattr(learner, name) for name in figures} for learner in model.learners]
     if json:

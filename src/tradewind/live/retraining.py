@@ -33,7 +33,7 @@ def is_due(journal: Journal, model: Model, market: Market, settings: TradeSettin
 
 
 def retrain(journal: Journal, model: Model, market: Market, settings: TradeSettings, now: float) -> None:
-    from tradewind.study.api import train
+    from tradewind.study.train import train
 
     # Written first: training that kills the process must not be tried again on every start.
     journal.set("retrained", label(market, len(market) - 1))

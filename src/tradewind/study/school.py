@@ -3,7 +3,7 @@
 import contextlib
 import hashlib
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -13,15 +13,12 @@ import jax
 import numpy as np
 
 from tradewind import archive, jobs
-from tradewind.agents import params as agent_params
 from tradewind.agents import registry, weights
-from tradewind.agents.protocol import Spec
 from tradewind.agents.training import CURVES, Diverged
 from tradewind.errors import UserError
 from tradewind.features import functions
 from tradewind.files import to_json
 from tradewind.settings.study import ModelSettings
-from tradewind.sim.env import make_spec
 from tradewind.splits import Run, before
 from tradewind.strategy import gate
 from tradewind.strategy.course import Course, make_task
@@ -30,6 +27,7 @@ from tradewind.strategy.inputs import Inputs
 from tradewind.strategy.kinds import Follow, Tilt
 from tradewind.strategy.model import Learner, Model, policy_template
 from tradewind.study import worker
+from tradewind.study.choices import spec_of
 from tradewind.study.folder import Store
 from tradewind.study.progress import Progress
 
@@ -216,43 +214,6 @@ def _inherit(parent: Learner | None, seed: int, block: int) -> Any:
     return jax.tree.map(
         lambda leaf: leaf[seed % parent.seeds * parent.blocks + block % parent.blocks], parent.policies
     )
-
-
-def spec_of(inputs: Inputs) -> Spec:
-    settings, features = inputs.settings, inputs.features
-    sizes = len(inputs.market.symbols), len(features.names), len(features.market_names), settings.episode
-    return make_spec(make_task(settings), inputs.rules, *sizes)
-
-
-def chosen_params(settings: ModelSettings) -> dict[str, dict[str, Any]]:
-    """Every parameter of each agent. `agent.name` sets one agent's; a bare name sets it wherever it exists."""
-    defaults = {name: agent_params.values(registry.make(name)) for name in settings.agent}
-    changes: dict[str, dict[str, Any]] = {name: {} for name in defaults}
-    for key, value in sorted(settings.param.items(), key=lambda item: "." in item[0]):
-        owner, _, name = key.strip().replace("-", "_").rpartition(".")
-        if owner and owner not in defaults:
-            registry.make(owner)  # a config may hold parameters for agents that this run leaves out
-            continue
-        for agent in [owner] if owner else [a for a in defaults if name in defaults[a]] or defaults:
-            changes[agent][name] = value
-    return {name: agent_params.values(registry.make(name, changes[name])) for name in defaults}
-
-
-def check_pairings(inputs: Inputs, params: Mapping[str, Mapping[str, Any]]) -> None:
-    """Refuse, before any work, an agent that cannot learn the task, and name those that can."""
-    spec = spec_of(inputs)
-
-    def objection(agent: str) -> UserError | None:
-        try:
-            policy_template(agent, params.get(agent, {}), spec)
-        except UserError as error:
-            return error
-        return None
-
-    for agent in params:
-        if error := objection(agent):
-            able = ", ".join(name for name in registry.names() if not objection(name))
-            raise UserError(f"{error} For the task {inputs.settings.task!r}, choose from: {able}.")
 
 
 def worker_count(settings: Any, jobs_to_run: int, data_bytes: int = 0) -> int:

@@ -19,9 +19,10 @@ from tradewind.strategy.inputs import Inputs
 from tradewind.strategy.kinds import Follow
 from tradewind.strategy.model import Learner, policy_template
 from tradewind.study import walk, worker
+from tradewind.study.choices import spec_of
 from tradewind.study.folder import Store
 from tradewind.study.progress import Progress
-from tradewind.study.school import Lesson, School, open_school, spec_of
+from tradewind.study.school import Lesson, School, open_school
 
 GROUPS, HELD_OUT = 6, 2
 

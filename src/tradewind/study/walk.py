@@ -16,9 +16,10 @@ from tradewind.strategy.baselines import STANDARD
 from tradewind.strategy.course import find_reward
 from tradewind.strategy.inputs import Inputs
 from tradewind.strategy.model import Model
+from tradewind.study.choices import check_pairings, chosen_params
 from tradewind.study.folder import Store
 from tradewind.study.progress import Progress
-from tradewind.study.school import STAGES, Lesson, School, check_pairings, chosen_params, open_school
+from tradewind.study.school import STAGES, Lesson, School, open_school
 
 MOST_POLICIES = 200_000
 Search = Callable[[School, Sequence[Lesson]], tuple[list[Lesson], dict[str, Any]]]
