@@ -101,3 +101,10 @@ def test_an_index_is_shown_but_not_judged(tmp_path):
 def test_a_bad_benchmark_is_named(options, message):
     with pytest.raises(tradewind.UserError, match=message):
         tradewind.backtest(MARKET, baseline="cash", **options)
+
+
+def test_a_calmer_book_with_a_lower_return_can_have_a_long_enough_record():
+    weights = best(pd.DataFrame(MARKET.columns["f0"], RETURNS.index, RETURNS.columns)).set_index("time") / 50
+    results = tradewind.backtest(MARKET, weights=weights.reset_index(), anchor="signal:f0", fee_bps=0)
+    assert results.verdict["years_needed"] is None
+    assert checks(results)["track_record"]["value"] > 0 < results.verdict["gain"]

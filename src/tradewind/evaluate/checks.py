@@ -17,11 +17,13 @@ from tradewind.evaluate.metrics import sharpe
 from tradewind.evaluate.record import Entry, Record
 from tradewind.evaluate.styles import market_returns
 from tradewind.evaluate.verdict import LEAST_BARS, never_opened, unseen
+from tradewind.sim.tape import Frame
 from tradewind.splits import Run
 from tradewind.strategy import deploy, gate
 from tradewind.strategy.kinds import Follow, Tilt
 
 _COSTS = "fee buy_tax sell_tax fixed_fee share_fee spread slippage impact borrow margin_interest"
+_TRACK_RECORD = "track_record", "Is the record long enough?"
 AGREEMENT = 0.8
 
 
@@ -74,7 +76,7 @@ def run_checks(contest: Contest, candidate: str) -> list[Check]:
         return []
     if len(pair.returns(pair.ours)) < LEAST_BARS:
         detail = f"It has {len(pair.returns(pair.ours))} bars that count. Other checks need {LEAST_BARS}."
-        return [_track_record(pair)._replace(detail=detail, value=math.nan, passed=False)]
+        return [Check(*_TRACK_RECORD, detail, unit="years", passed=False)]
     checks = [_track_record(pair), *_regimes(pair), _costs(pair)]
     checks.append(pair.rerun("a_bar_late", "Does it hold a bar late?", _late))
     if candidate in contest.walks:
@@ -83,12 +85,15 @@ def run_checks(contest: Contest, candidate: str) -> list[Check]:
 
 
 def _track_record(pair: _Pair) -> Check:
-    moments = statistics.Moments.of(pair.returns(pair.ours) - pair.returns(pair.anchor))
+    """At equal risk, since a calmer book can have the better Sharpe ratio and the lower return."""
+    ours, anchor = pair.returns(pair.ours), pair.returns(pair.anchor)
+    scale = anchor.std() / ours.std() if min(anchor.std(), ours.std()) > statistics.FLAT else 1.0
+    moments = statistics.Moments.of(scale * ours - anchor)
     needed, had = statistics.minimum_track_record(moments) / pair.periods, moments.bars / pair.periods
-    detail = f"Years needed to trust its return over the anchor's at 95%. It has {had:.3g}."
+    detail = f"Years needed to trust its lead over the anchor, at equal risk. It has {had:.3g}."
     if math.isinf(needed):
-        detail = "It earned no more than the anchor, so no length would be enough."
-    return Check("track_record", "Is the record long enough?", detail, needed, "years", needed <= had)
+        detail = "At equal risk it earned no more than the anchor, so no length would be enough."
+    return Check(*_TRACK_RECORD, detail, needed, "years", needed <= had)
 
 
 def _regimes(pair: _Pair) -> list[Check]:
@@ -141,21 +146,20 @@ def _dearer(entry: Entry) -> Entry:
 def _late(entry: Entry) -> Entry:
     """Features and scheduled weights arrive one bar after their time. Prices and the account do not."""
     frames = entry.tape.frames
-    stale = jax.tree.map(
-        lambda rows: np.concatenate([np.zeros_like(rows[:1]), rows[:-1]]), frames._replace(bar=None)
-    )
-    return entry._replace(tape=entry.tape._replace(frames=stale._replace(bar=frames.bar)))
+    known = frames.anchor, frames.features, frames.market
+    stale = jax.tree.map(lambda rows: np.concatenate([np.zeros_like(rows[:1]), rows[:-1]]), known)
+    return entry._replace(tape=entry.tape._replace(frames=Frame(frames.bar, *stale)))
 
 
 def _stages(pair: _Pair, candidate: str) -> Check:
-    """For the last model that was tested. Its training gain is that of one seed, which is enough to see a gap."""
+    """For the last model that was tested."""
     inputs, model = pair.contest.inputs, pair.contest.walks[candidate].models[-1]
     ungated, annual = pair.returns(pair.contest.records[f"{candidate}_ungated"]), pair.periods**0.5
     test = gate.gain(ungated, pair.returns(pair.anchor))
     earlier = {"validation": sum(learner.held_out_gain * learner.share for learner in model.learners)}
     window = Run(inputs.market.locate(model.first_time, "start"), model.bars_seen(inputs.market.times))
     if window.bars > LEAST_BARS and not set(model.symbols).isdisjoint(inputs.market.symbols):
-        strategy, rules, _ = deploy.leg(model, inputs, window, gated=False, seed=0)
+        strategy, rules, _ = deploy.leg(model, inputs, window, gated=False)
         ours = gate.block_returns(strategy, rules, inputs.tape(), window, inputs.settings.cash)
         anchor = gate.block_returns(
             Follow(), rules, inputs.tape(features=False), window, inputs.settings.cash

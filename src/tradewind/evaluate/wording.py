@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
 from tradewind.evaluate.checks import Check
 from tradewind.evaluate.contest import Contest, Walk
 from tradewind.evaluate.metrics import measure
@@ -115,12 +117,14 @@ def next_steps(contest: Contest, findings: Mapping[str, Finding], checks: Sequen
         )
     record = contest.records.get(f"{name}_ungated", contest.records[name])
     totals, years = record.totals, len(record.returns) / periods
-    drag = (totals.fees + totals.slippage).sum() / max(record.equity.mean(), 1e-9) / years
+    drag = (
+        (totals.fees + totals.slippage) / np.where(record.equity[:-1] > 0, record.equity[:-1], np.inf)
+    ).sum() / years
     if drag > 0.01:
         whose = "the ungated agent's" if trained else "its"
         steps.append(
             f"Costs took {drag:.1%} of {whose} equity a year. Check that they match your broker's, or trade less."
         )
     if trained:
-        steps.append("Give the agent information that prices lack, with --features or --join.")
+        steps.append("Use --features or --join to give the agent information that prices lack.")
     return [*steps, "Change things for a reason: each new attempt on these dates raises the bar for an edge."]

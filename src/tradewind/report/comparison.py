@@ -83,9 +83,11 @@ def _render(runs: Mapping[str, Results], compared: pd.DataFrame) -> str:
         growth.append(figures.line(name, charts["times"], [value / equity[0] for value in equity], colour))
         falls.append(figures.line(name, charts["times"], charts["drawdown"][strategy], colour))
     settings = [results.summary["reproduce"]["settings"] for results in runs.values()]
-    values = {key: [f.cell(each.get(key)) for each in settings] for one in settings for key in one}
-    shared = set.intersection(*map(set, settings))
-    differing = [[key, *row] for key, row in values.items() if key in shared and len(set(row)) > 1]
+    differing = [
+        [key, *(each.get(key) for each in settings)]
+        for key in dict.fromkeys(key for each in settings for key in each)
+        if len({str(each[key]) for each in settings if key in each}) > 1
+    ]
     sections: dict[str, list[page.Part]] = {
         "Verdicts": [
             table(compared),

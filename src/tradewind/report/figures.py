@@ -54,15 +54,16 @@ def bars(title: str, values: Mapping[str, float], axis: str = "", **options: Any
         "yaxis": {"type": "category", "autorange": "reversed", "showgrid": False, "dtick": 1},
         "hovermode": "closest",
     }
-    return Figure(title, [trace], layout, **{"height": max(200, 40 + 18 * len(values))} | options)
+    options.setdefault("height", min(40 + 40 * len(values), max(200, 40 + 18 * len(values))))
+    return Figure(title, [trace], layout, **options)
 
 
 def stack(title: str, x: Any, series: Series, colours: Mapping[str, str], **options: Any) -> Figure:
-    """Shares that add up: gains stacked above zero, and losses below."""
+    """Shares that add up. Each series is a pair: its long part, stacked above zero, and its short part, below."""
     traces = []
-    for name, y in series.items():
-        parts = {"long": [max(value, 0) for value in y], "short": [min(value, 0) for value in y]}
-        for k, side in enumerate(side for side in parts if any(parts[side])):
+    for name, pair in series.items():
+        parts = {side: part for side, part in zip(("long", "short"), pair, strict=True) if any(part)}
+        for k, side in enumerate(parts):
             more = {"stackgroup": side, "fillcolor": colours[name], "legendgroup": name, "showlegend": not k}
             traces.append(line(name, x, parts[side], colours[name], 0, **more))
     return Figure(title, traces, axes(".0%") | {"showlegend": True}, **options)
@@ -75,7 +76,7 @@ def marks(
     largest, traces = max(map(abs, values), default=0) or 1, []
     for side, sign, shape, colour in ("buys", 1, "triangle-up", GREEN), ("sells", -1, "triangle-down", RED):
         chosen = [k for k, value in enumerate(values) if value * sign > 0]
-        sizes = [round(4 + 7 * (abs(values[k]) / largest) ** 0.5, 1) for k in chosen]
+        sizes = [round(5 + 7 * (abs(values[k]) / largest) ** 0.5, 1) for k in chosen]
         marker = {"symbol": shape + "-open" * hollow, "color": colour, "size": sizes, "opacity": 0.85}
         traces.append(
             {"type": "scatter", "mode": "markers", "name": f"{name} {side}".strip(), "marker": marker}

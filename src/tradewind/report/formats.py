@@ -40,6 +40,8 @@ def chance(value: float | None) -> str:
 
 
 def cell(value: Any) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(cell, value)) or NONE
     if isinstance(value, float):
         return money(value) if abs(value) >= 1000 else _format("z.4g")(value)
     return NONE if value is None else str(value)

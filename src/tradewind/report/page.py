@@ -6,7 +6,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import jinja2
 import pandas as pd
@@ -81,7 +81,7 @@ class Banner:
     tone: Literal["good", "unsure", "plain"] = "plain"
 
 
-Part = str | pd.DataFrame | Figure | Table | Tiles | Notes | Code | Banner | None
+Part: TypeAlias = str | pd.DataFrame | Figure | Table | Tiles | Notes | Code | Banner | None
 """Text is a paragraph, and None is left out."""
 
 

@@ -85,7 +85,7 @@ class Drawing:
                 book["others"], "#d9dee5"
             )
             series, alone = book["held"] | book["others"], len(self.charts["weights"]) == 1
-            if any(map(any, series.values())):
+            if any(any(side) for pair in series.values() for side in pair):
                 drawn.append(
                     figures.stack(
                         f"Weights of {name}", book["times"], series, colours, wide=alone, height=320

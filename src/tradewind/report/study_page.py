@@ -39,10 +39,8 @@ def render(summary: Summary, charts: dict[str, Any]) -> str:
         "Reproduce": _reproduce(summary["reproduce"]),
     }
     files = [PurePath(path).name for path in summary["reproduce"]["data"]]
-    title = f"{verdict['strategy']} against {verdict['anchor']}" + (
-        f" on {files[0]}" if len(files) == 1 else ""
-    )
-    return page.render(title, sections, f.extent(summary))
+    subtitle = (f"{files[0]}: " if len(files) == 1 else "") + f.extent(summary)
+    return page.render(f"{verdict['strategy']} against {verdict['anchor']}", sections, subtitle)
 
 
 def banner(verdict: Summary) -> Banner:
@@ -171,7 +169,7 @@ def _seeds(summary: Summary) -> Table:
             " The best seed on half of the test is no better than the median on the other half "
             f"{f.share(verdict['overfitting_probability'])} of the time (probability of backtest overfitting)."
         )
-    seeds = next((row["seeds"] for row in agents.values()), [])
+    seeds: list[int] = next((row["seeds"] for row in agents.values()), [])
     rows = [[name, *map(f.ratio, row["seed_sharpes"])] for name, row in agents.items()]
     return Table(["Agent", *(f"Seed {seed}" for seed in seeds)], rows, "Sharpe ratio by seed", note)
 

@@ -30,8 +30,18 @@ def preflight(inputs: Inputs) -> None:
     ledger.location()
 
 
-def conclude(contest: Contest, data: Data, progress: Progress | None = None, **tested: Any) -> Results:
-    """Enter the candidates in the ledger, and give their results. `tested` is what a backtest was given."""
+def conclude(
+    contest: Contest,
+    data: Data,
+    progress: Progress | None = None,
+    *,
+    command: str | None = None,
+    **tested: Any,
+) -> Results:
+    """Enter the candidates in the ledger, and give their results.
+
+    The command that reproduces them is built from the settings and what a backtest `tested`, unless it is given.
+    """
     inputs, records = contest.inputs, contest.records
     settings, paths = inputs.settings, provenance.data_paths(data)
     levels = benchmark.read(settings, inputs.market)
@@ -47,7 +57,9 @@ def conclude(contest: Contest, data: Data, progress: Progress | None = None, **t
         # Counted only now, so that whoever runs many backtests and then asks about the best pays for them all.
         trials = Trials(max(len(attempt.names), 1), attempt.others(), settings.prior_trials)
         found = summarise(contest, trials, index, further)
-        return {"format": FORMAT} | found | {"reproduce": provenance.reproduce(contest, paths, tested)}
+        return (
+            {"format": FORMAT} | found | {"reproduce": provenance.reproduce(contest, paths, tested, command)}
+        )
 
     if further:
         summary()  # it trains, so do it while the progress bar is up

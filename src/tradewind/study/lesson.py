@@ -46,7 +46,7 @@ STAGES = {
         lambda: synthetic.planted(5040),
         2520,
         "Thirty assets, each with eight columns. One column explains about 0.2% of the next day's variance, and "
-        "the rest are noise. No chart shows a signal this weak; it takes ten years of testing to be sure of it.",
+        "the rest are noise. No chart shows a signal this weak; it takes years of testing to be sure of it.",
     ),
     "No signal": Stage(
         lambda: synthetic.null(5040),

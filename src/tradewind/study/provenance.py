@@ -51,13 +51,15 @@ def data_paths(data: Data) -> list[str]:
     return [os.fspath(source) for source in sources if isinstance(source, str | os.PathLike)]
 
 
-def reproduce(contest: Contest, paths: list[str], tested: Mapping[str, Any]) -> dict[str, Any]:
+def reproduce(
+    contest: Contest, paths: list[str], tested: Mapping[str, Any], command: str | None
+) -> dict[str, Any]:
     """`tested` is what a backtest was given, by the name of its flag."""
     settings = contest.inputs.settings
     named = {name: label(source) for name, source in tested.items() if source is not None}
     words = ["tradewind", command_of(settings), *(paths or ["DATA"]), *_flags(named | _changed(settings))]
     return {
-        "command": shlex.join(words),
+        "command": command or shlex.join(words),
         "data": paths,
         "data_sha256": contest.inputs.market.digest,
         "settings": settings.model_dump(mode="json"),

@@ -108,6 +108,8 @@ def _overfitting(contest: Contest) -> float:
     """Would picking the best seed of any agent on part of the test hold up on the rest?"""
     anchor = contest.records[contest.anchor].returns
     active = [record.returns - anchor for records in contest.seeds.values() for record in records]
+    if len(active) < 4:  # ranks among so few say nothing
+        return np.nan
     return statistics.overfitting_probability(np.array(active).T[unseen(contest)])
 
 
