@@ -65,7 +65,7 @@ def command(iterations: int, cache: Path) -> dict:
 
 
 def speed(epochs: int, scratch: Path) -> None:
-    env, ours = pose(None, HedgeSettings(fee_bps=50)).test, {}
+    env, ours = pose(None, HedgeSettings(fee_bps=50)).altered(stepwise=False).test, {}
     tradewind.hedge(fee_bps=50)  # compiles
     for iterations in LADDER:
         results = []

@@ -44,7 +44,7 @@ class Skill:
 
     def act(self, observation: Any, memory: Any = None) -> tuple[np.ndarray, Any]:
         """The action for an observation of the task's Gymnasium environment, and the memory to pass next."""
-        inputs = np.asarray(observation, np.float32).reshape(1, self.spec.features)
+        inputs = np.asarray(observation, np.float32)[: self.spec.features]  # a policy may do without the last
         memory, action = _act(self.policy, self.policy.start(1) if memory is None else memory, inputs)
         return np.asarray(action)[0], memory
 
@@ -135,7 +135,7 @@ def _play(env: Env, policy: Any, key: Any, count: int) -> Episode:
 
 @jax.jit
 def _act(policy: Any, memory: Any, inputs: Any) -> Any:
-    return policy(memory, seen(inputs[0]))
+    return policy(memory, seen(inputs))
 
 
 def seen(inputs: Any) -> Observation:

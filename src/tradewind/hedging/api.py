@@ -1,7 +1,6 @@
 """`tradewind.hedge`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -58,12 +57,9 @@ def hedge(
     """
     chosen, model = HedgeSettings.resolve(config, **settings), skill.opened(model, KIND)
     with folder.claim(out, FILES, overwrite):
-        if model is None:
-            problem = pose(data, chosen)
-            model = _learn(problem)
-        else:
-            problem = _again(data, chosen, model)
-        result = _test(problem, model)
+        problem = pose(data, chosen) if model is None else _again(data, chosen, model)
+        problem = problem.altered(stepwise=not skill.scores_batches(problem.settings.agent))
+        result = _test(problem, model or _learn(problem))
         if out is not None:
             result.write(Path(out))
     return result
@@ -76,9 +72,7 @@ def _learn(problem: Problem) -> Skill:
     if env.measure == "expected_shortfall":
         episodes = max(episodes, round(10 / env.tail))
     direct = {"iterations": 800, "episodes": episodes, "learning_rate": 0.02, "hidden": (16,)}
-    return skill.learn(
-        KIND, replace(env, stepwise=not skill.scores_batches(settings.agent)), settings, direct
-    )
+    return skill.learn(KIND, env, settings, direct)
 
 
 def _again(data: Any, given: HedgeSettings, model: Skill) -> Problem:
@@ -89,8 +83,7 @@ def _again(data: Any, given: HedgeSettings, model: Skill) -> Problem:
         raise UserError(f"The model was trained on {model.settings['days']} days, and has seen no more.")
     problem = pose(data, settings)
     span = problem.test.steps * model.settings["days"] / settings.days
-    train, test = (replace(env, span=span) for env in (problem.train, problem.test))
-    return problem._replace(train=train, test=test, warnings=(*problem.warnings, *warnings))
+    return problem.altered(span=span)._replace(warnings=(*problem.warnings, *warnings))
 
 
 def _test(problem: Problem, model: Skill) -> HedgeResult:

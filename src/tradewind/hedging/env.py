@@ -46,11 +46,13 @@ class Hedging(eqx.Module):
     steps: int = eqx.field(static=True)
     measure: str = eqx.field(static=True)
     stepwise: bool = eqx.field(static=True, default=True)
-    """Charge each step for its risk (Kolm and Ritter 2019), for agents that do not use `objective`."""
+    """For agents that do not use `objective`: charge each step for its risk (Kolm and Ritter 2019), and show the
+    position, which their critics need. A band does not, and one that leans on it opens the first hedge badly."""
 
     @property
     def spec(self) -> Spec:
-        return Spec(1, 5, 0, 2, _MENU, self.steps, differentiable=True, own=(1, 0))
+        own = int(self.stepwise)
+        return Spec(1, 4 + own, 0, 2, _MENU, self.steps, differentiable=True, own=(own, 0))
 
     @property
     def unit(self) -> Array:
@@ -72,7 +74,7 @@ class Hedging(eqx.Module):
         calm = deviation / jnp.sqrt(self.paths.variance * jnp.maximum(state.left, 1))
         life = jnp.sqrt(state.left / self.span)
         inputs = [moneyness.clip(-4, 4), jnp.abs(moneyness).clip(0, 4) - 1, 3 * life - 2, jnp.tanh(calm - 1)]
-        return seen(jnp.stack([*inputs, state.held + self.put - 0.5]))
+        return seen(jnp.stack([*inputs, state.held + self.put - 0.5][: self.spec.features]))
 
     def position(self, held: Array, action: Array) -> Array:
         centre, reach = (1 + action[0]) / 2 - self.put, (1 + action[1]) ** 2 / 8

@@ -28,6 +28,9 @@ class Problem(NamedTuple):
     """What the test paths were drawn from, if from bars."""
     warnings: tuple[str, ...] = ()
 
+    def altered(self, **fields: Any) -> "Problem":
+        return self._replace(train=replace(self.train, **fields), test=replace(self.test, **fields))
+
 
 def pose(data: Any, settings: HedgeSettings) -> Problem:
     kind = settings.paths or ("black_scholes" if data is None else "resampled")
