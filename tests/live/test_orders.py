@@ -1,0 +1,127 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import tradewind
+from tests.live.accounts import FIRST, stocks, trained
+from tests.live.test_runner import eventful, without_bars
+from tradewind import UserError
+from tradewind.settings.study import BacktestSettings
+from tradewind.splits import Run
+from tradewind.strategy import deploy
+from tradewind.strategy.replay import opening, replay
+
+
+def closed(model):
+    return replace(model, learners=tuple(replace(learner, gate=0.0) for learner in model.learners))
+
+
+def units(result):
+    return dict(zip(result.orders["symbol"], result.orders["units"], strict=True))
+
+
+@pytest.mark.parametrize("agent", ["direct", "ppo_lstm"])
+def test_orders_are_those_of_a_backtest_from_the_same_account(model, agent):
+    model = model if agent == "direct" else trained(agent="ppo_lstm", seeds=1, param="steps=256")
+    market, bar = eventful(), FIRST + 22
+    inputs = deploy.inputs_for(model, market, deploy.settings_for(model, BacktestSettings))
+    tape = inputs.tape(FIRST)
+    before, after = (
+        replay([deploy.leg(model, inputs, Run(FIRST, stop))], tape, opening(tape, FIRST, 1e6), detail=True)
+        for stop in (bar, bar + 1)
+    )
+    holdings = pd.DataFrame(
+        {"symbol": market.symbols, "units": before.account.units, "entry": before.account.entry}
+    )
+    found = tradewind.orders(
+        market.take(slice(bar + 1)), model=model, cash=float(before.account.cash), holdings=holdings
+    )
+    expected = {s: u for s, u in zip(market.symbols, after.detail.units[-1], strict=True) if u}
+    assert expected and units(found) == pytest.approx(expected, rel=1e-6)
+
+
+def test_a_new_account_buys_the_anchor_in_whole_shares_at_quoted_prices(model):
+    market = eventful()
+    found = tradewind.orders(market, model=closed(model), cash=10_000, lot=1, fee_bps=0)
+    assert units(found) == dict(zip(market.symbols, np.floor(2500 / market.close[-1]), strict=True))
+
+
+def test_holdings_wait_for_the_next_rebalance(model):
+    options = {"model": closed(model), "cash": 10_000, "holdings": {"A000": 10}}
+    waiting = tradewind.orders(stocks(), **options, end="2024-02-29")
+    assert waiting.orders.empty and "--start 2024-02-29" in waiting.warnings[0]
+    assert len(tradewind.orders(stocks(), **options, end="2024-03-01").orders) == 4
+    assert len(tradewind.orders(stocks(), **options, end="2024-02-29", start="2024-02-29").orders) == 4
+
+
+@pytest.mark.parametrize("price", [np.nan, 0.0])
+def test_a_symbol_with_no_price_is_skipped_with_the_reason(model, price):
+    found = tradewind.orders(
+        without_bars(stocks(), -1, 2, price), model=model, cash=1e4, holdings={"A002": 50}
+    )
+    assert "A002" not in units(found) and np.isfinite(found.orders["units"]).all()
+    assert "its last is from 2024-05-21" in found.skipped.set_index("symbol")["reason"]["A002"]
+
+
+def test_symbols_outside_the_models_universe_are_left_alone(model):
+    market = replace(stocks(), symbols=("A000", "A001", "A002", "NEW"))
+    options = {"model": closed(model), "cash": 900, "holdings": {"NEW": 1000, "HOUSE": 1}}
+    found = tradewind.orders(market, **options)
+    assert set(units(found)) == {"A000", "A001", "A002"} and found.equity == 900
+    assert list(found.skipped["symbol"]) == ["A003", "HOUSE", "NEW"]
+    assert units(tradewind.orders(market, **options, new_symbols=True, start="2024-05-22"))["NEW"] < 0
+
+
+def test_short_history_is_called_out(model):
+    assert (
+        "need 64 bars" in tradewind.orders(stocks().take(slice(-30, None)), model=model, cash=1e4).warnings[0]
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("symbol,units\nA000,5\na000,5\n", "row 3.*listed twice"),
+        ("symbol,units\nA000,\n", "row 2"),
+        ("symbol,weight\nA000,0.5\n", "no units column"),
+        ("symbol,units\nA000,-5\n", "long only"),
+        ("symbol,units,entry\nA000,5,-1\n", "not a price"),
+    ],
+)
+def test_bad_holdings_are_refused(model, tmp_path, text, message):
+    (path := tmp_path / "holdings.csv").write_text(text)
+    with pytest.raises(UserError, match=message):
+        tradewind.orders(stocks(), model=model, cash=1e4, holdings=path)
+
+
+def test_a_model_refuses_to_run_without_the_users_anchor(model):
+    with pytest.raises(UserError, match="your anchor"):
+        tradewind.orders(stocks(), model=replace(model, needs={"anchor": ""}), cash=1e4)
+
+
+def test_a_studys_config_gives_neither_cash_nor_dates(model, tmp_path):
+    (config := tmp_path / "study.toml").write_text(
+        'cash = 1e6\nstart = "2022-06-01"\nend = "2023-06-01"\nseeds = 3'
+    )
+    found = tradewind.orders(stocks(), model=model, cash=500, config=config)
+    assert (found.as_of, found.equity) == ("2024-05-22", 500)
+
+
+def test_the_command_prints_a_table_or_json_and_writes_csv(cli, model_file, tmp_path):
+    stocks().to_frame().to_csv(bars := tmp_path / "bars.csv", index=False)
+    (holdings := tmp_path / "held.csv").write_text("Ticker;Quantity\na000;100,5\n")
+    command = "orders", bars, "--model", model_file, "--holdings", holdings
+    status, _, error = cli(*command)
+    assert status == 2 and "--cash" in error
+
+    found = json.loads(cli(*command, "--cash", 0, "--json", "--out", tmp_path / "orders.csv")[1])
+    assert found["as_of"] == "2024-05-22" and found["equity"] == pytest.approx(100.5 * stocks().close[-1, 0])
+    assert found["orders"][0]["units"] < 0 and sum(order["value"] for order in found["orders"]) <= 0
+    assert list(pd.read_csv(tmp_path / "orders.csv")["units"]) == pytest.approx(
+        [o["units"] for o in found["orders"]]
+    )
+    assert "A000" in cli(*command, "--cash", 0)[1]
+    assert cli(*command, "--cash", 0, "--out", holdings)[0] == 2
