@@ -5,9 +5,12 @@
 On a planted market, `share` is (agent's Sharpe - equal weight's) / (reference's - equal weight's), over
 10,000 bars after 2,520 of training, at 10 bp. The reference knows the signal, and each bar moves 35% of the
 way to softmax(3 * signal). On the cosine, it is the agent's profit over the best possible profit.
+`sb3_ppo` is Stable-Baselines3's PPO.
 """
 
 import argparse
+import os
+import tempfile
 import time
 
 import equinox as eqx
@@ -15,6 +18,7 @@ import jax
 import numpy as np
 
 import tradewind
+from benchmarks.peers import run_peer
 from tradewind.agents.registry import BUILT_IN
 from tradewind.data import synthetic
 from tradewind.evaluate.metrics import sharpe
@@ -117,7 +121,7 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--agent", nargs="+", default=list(BUILT_IN))
+    parser.add_argument("--agent", nargs="+", default=[*BUILT_IN, "sb3_ppo"])
     parser.add_argument(
         "--market", nargs="+", default=["planted", "cosine"], choices=[*PLANTED, "cosine", "null"]
     )
@@ -127,6 +131,7 @@ def main():
     parser.add_argument("--workers", type=int)
     parser.add_argument("--device", default="cpu")
     options = parser.parse_args()
+    os.environ["TRADEWIND_DATA_DIR"] = tempfile.mkdtemp()  # these are no trials of the user's
     seeds = range(options.first_market, options.first_market + options.markets)
     for agent in options.agent:
         settings = {
@@ -136,7 +141,11 @@ def main():
             "device": options.device,
         }
         for kind in options.market:
-            if kind == "cosine":
+            if agent == "sb3_ppo":
+                if kind != "planted":
+                    continue
+                rows = [run_peer("baselines_planted", seed=seed, steps=100_000) for seed in seeds]
+            elif kind == "cosine":
                 rows = [cosine(**settings)]
             else:
                 rows = [

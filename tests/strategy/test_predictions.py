@@ -85,6 +85,21 @@ def test_orders_need_the_news_again_and_nothing_else(study, cli):
     )
 
 
+def test_the_live_path_trades_as_the_backtest_does(study):
+    from tests.live.test_runner import assert_same_trades
+    from tradewind.live.api import replay
+
+    given = {"model": study[0] / "model.tw", "news": study[0] / "news.csv", "start": "2002-04-15"}
+    assert_same_trades(replay(MARKET, **given), tradewind.backtest(MARKET, **given))
+
+
+def test_a_plain_rule_can_trade_a_forecast():
+    rules = ("signal:automl_return", "equal_weight")
+    tests = (tradewind.backtest(MARKET, baseline=rule, start="2001-01-01", **FORECASTS) for rule in rules)
+    ours, anchor = (test.equity[rule].iloc[-1] for test, rule in zip(tests, rules, strict=True))
+    assert ours > 1.5 * anchor
+
+
 def test_forecasts_inside_a_training_window_are_out_of_sample_too():
     settings = TrainSettings.resolve(**FORECASTS, forecast_target="return,volatility")
     whole = prepare(MARKET, settings)

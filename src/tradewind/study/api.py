@@ -74,6 +74,8 @@ def _study(
         search = tuning.search
     with folder.claim(out, OUTPUTS, overwrite) as store, showing(quiet) as progress:
         jobs.warm_up(worker_count(settings, 2 * settings.seeds * settings.blocks), "tradewind.study.worker")
+        if settings.forecasters:
+            progress.say("Fitting forecasters.")
         inputs = prepare(data, settings)
         preflight(inputs)
         contest = walk.walk(inputs, store, progress, search)
