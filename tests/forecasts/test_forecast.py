@@ -73,7 +73,7 @@ def test_the_lstm_remembers_what_no_linear_path_can():
 
 def test_an_lstm_forecast_does_not_depend_on_how_many_follow():
     market, _ = remembering()
-    whole, cut = once(market, model="lstm"), once(market.take(slice(710)), model="lstm")
+    whole, cut = (once(market.take(slice(n)), model="lstm", test_start=market.times[700]) for n in (900, 710))
     assert whole.attrs["fits"][0]["rounds"] > 0
     pd.testing.assert_frame_equal(cut, whole[: len(cut)], check_exact=True)
 

@@ -9,11 +9,7 @@ from tradewind.cli.options import Config, Data, Flags, Json, Overwrite, given
 from tradewind.files import to_json
 from tradewind.settings.predictions import ForecastFileSettings
 
-_MEASURES = {
-    "correlation": "Correlation with the outcome",
-    "error": "RMS error",
-    "hit_rate": "Right direction",
-}
+_MEASURES = {"error": "RMS error", "hit_rate": "Right direction"}
 
 
 def forecast(
@@ -47,7 +43,10 @@ def forecast(
             if skill["skilful"]
             else "It shows no skill beyond the naive forecast"
         )
-        print(f"{verdict}: R² {skill['r2']:z.2%}, t = {skill['t']:z.1f}.")
+        print(
+            f"{verdict}: R² {skill['r2']:z.2%}, correlation {skill['correlation_beyond_naive']:z.3f}, "
+            f"t = {skill['t']:z.2f}. Skill takes an R² above 0 and a t above 2."
+        )
     for warning in table.attrs["warnings"]:
         print(f"Warning: {warning}")
     print(f"Wrote {len(table):,} forecasts to {out}")

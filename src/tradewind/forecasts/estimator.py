@@ -12,7 +12,7 @@ from tradewind.forecasts.skill import Evidence
 
 
 def search(examples: Examples, settings: Any) -> tuple[dict[str, Any], Evidence]:
-    return {}, Evidence(np.nan, 1.0)
+    return {"seed": settings.seed}, Evidence(np.nan, 1.0)
 
 
 def fit(examples: Examples, choice: dict[str, Any], settings: Any) -> tuple[Any, float]:
@@ -23,7 +23,7 @@ def fit(examples: Examples, choice: dict[str, Any], settings: Any) -> tuple[Any,
         for name, value in estimator.get_params().items()
         if name.endswith("random_state") and value is None
     ]
-    estimator.set_params(**dict.fromkeys(unseeded, settings.seed))
+    estimator.set_params(**dict.fromkeys(unseeded, choice["seed"]))
     if not is_classifier(estimator):
         return estimator.fit(examples.x, examples.y), np.nan
     if examples.labels.target != "direction" or not hasattr(estimator, "predict_proba"):

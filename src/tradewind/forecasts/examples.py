@@ -13,7 +13,7 @@ from tradewind.splits import Run, purged
 FEWEST = 20
 """Labelled bars, each a horizon long, without which nothing is fitted."""
 BLOCKS = 3
-_CLIP = 5.0
+CLIP = 5.0
 _SCALER_ROWS = 50_000
 
 
@@ -61,7 +61,7 @@ class Examples:
     @cached_property
     def y(self) -> np.ndarray:
         """Clipped, so that one crash or bad quote cannot steer a fit."""
-        surprise = self.labels.surprise(self.level, self.bars, self.assets).clip(-_CLIP, _CLIP)
+        surprise = self.labels.surprise(self.level, self.bars, self.assets).clip(-CLIP, CLIP)
         return (surprise - surprise.mean()).astype(np.float32)
 
     def take(self, chosen: np.ndarray) -> "Examples":

@@ -88,7 +88,7 @@ class Forecaster:
 
     def pack(self) -> Archive:
         """A user's estimator is left out: only pickle could hold it."""
-        arrays = {}
+        arrays: dict[str, np.ndarray] = {}
         for number, fit in enumerate(self.fits):
             learned = {} if self.kind == "estimator" else fit.learned
             arrays |= {
@@ -109,7 +109,7 @@ class Forecaster:
                 key.removeprefix(prefix): values for key, values in arrays.items() if key.startswith(prefix)
             }
             fits.append(Fit(**saved, scaler=Scaler(own.pop("centre"), own.pop("scale")), learned=own))
-        return cls(**header | {"fits": tuple(fits)})
+        return cls(header["kind"], header["target"], header["horizon"], tuple(fits))
 
 
 def _family(kind: str) -> Any:
@@ -178,32 +178,33 @@ def fit(
     market: Market,
     features: Features,
     settings: Any,
-    kinds: Sequence[str],
     starts: Sequence[int],
     workers: int = 1,
 ) -> list[Forecaster]:
-    """One forecaster for each of `kinds` and each target, with a fit at each of `starts` that has labels enough."""
-    pairs = list(itertools.product(kinds, settings.forecast_target))
-    eras = [_Era(*pair, era) for era in reversed(_eras(starts)) for pair in pairs]  # the longest first
+    """Each forecaster that `settings` ask for, with a fit at each of `starts` that has labels enough."""
+    pairs = list(itertools.product(settings.forecasters, settings.forecast_target))
+    eras = [
+        _Era(kind, target, era) for era in reversed(_eras(starts)) for kind, target in pairs
+    ]  # longest first
+    found: dict[tuple[str, str], list[Fit]] = {pair: [] for pair in pairs}
     with jobs.pool(_Shared(market, features, settings), min(workers, len(eras))) as mapper:
-        done = [future.result() for future in mapper(_fit_era, eras)]
+        for era, future in zip(eras, mapper(_fit_era, eras), strict=True):
+            found[era.kind, era.target][:0] = future.result()
     forecasters = []
-    for pair in pairs:
-        fits = [
-            fit for era, fits in zip(eras[::-1], done[::-1], strict=True) if era[:2] == pair for fit in fits
-        ]
+    for (kind, target), fits in found.items():
         if not fits:
             raise UserError(
                 f"Too little history to fit a forecast {settings.forecast_horizon} bars ahead. "
                 "Give more data, start later, shorten --forecast-horizon or lengthen --forecast-window."
             )
-        forecasters.append(Forecaster(*pair, settings.forecast_horizon, tuple(fits)))
+        forecasters.append(Forecaster(kind, target, settings.forecast_horizon, tuple(fits)))
     return forecasters
 
 
 def refit(saved: Forecaster, market: Market, features: Features, settings: Any) -> Forecaster:
     """A saved forecaster with the user's estimator fitted again, on the very examples that each fit had."""
-    labels, fits = make_labels(market, saved.target, saved.horizon), []
+    labels = make_labels(market, saved.target, saved.horizon)
+    fits: list[Fit] = []
     for fit, start in zip(saved.fits, saved.starts(market.times), strict=True):
         if fits and start == len(market):
             break

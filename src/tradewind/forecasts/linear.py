@@ -18,7 +18,7 @@ class Moments(NamedTuple):
 
     terms: np.ndarray
     """[2, term]: the two features that each term multiplies; -1 stands for the number 1."""
-    count: int
+    rows: int
     mean: np.ndarray
     scale: np.ndarray
     correlations: np.ndarray
@@ -63,7 +63,7 @@ def solve(moments: Moments, threshold: float, ridge: float = 0.01) -> Arrays:
     if size:
         # Any matrix with these cross-products poses the same problem as the rows themselves.
         root = np.linalg.cholesky(moments.correlations + ridge * np.eye(size))
-        lasso = Lasso(threshold * max(moments.noise, 1e-9) / moments.count**0.5 / size, fit_intercept=False)
+        lasso = Lasso(threshold * max(moments.noise, 1e-9) / moments.rows**0.5 / size, fit_intercept=False)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             weights = lasso.fit(root.T, np.linalg.solve(root, moments.with_label)).coef_
         if not weights.any():

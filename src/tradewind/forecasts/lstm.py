@@ -90,10 +90,12 @@ def _lagged(windows: np.ndarray) -> np.ndarray:
     return windows[:, ::-1].reshape(len(windows), -1)[:, :_MOST_PATH_TERMS]
 
 
-def _network_output(network: Network, windows: np.ndarray) -> np.ndarray:
-    padded = np.pad(windows, ((0, -len(windows) % _BATCH), (0, 0), (0, 0)))
-    outputs = [_read(network, batch) for batch in padded.reshape(-1, _BATCH, *windows.shape[1:])]
-    return np.concatenate(outputs)[: len(windows)]
+def _network_output(
+    network: Network, scaler: Scaler, features: Features, bars: np.ndarray, assets: np.ndarray, lookback: int
+) -> np.ndarray:
+    cells = (np.pad(each, (0, -len(each) % _BATCH), "edge").reshape(-1, _BATCH) for each in (bars, assets))
+    batches = (_windows(scaler, features, when, which, lookback) for when, which in zip(*cells, strict=True))
+    return np.concatenate([np.asarray(_read(network, batch)) for batch in batches])[: len(bars)]
 
 
 def _train(examples: Examples, lookback: int, rounds: int, seed: int) -> tuple[Arrays, list[Network]]:
@@ -108,7 +110,8 @@ def _train(examples: Examples, lookback: int, rounds: int, seed: int) -> tuple[A
 
     # A sequence ends on an example, and teaches every example in its second half.
     left = np.full((examples.bars[-1] + 1 + lookback, examples.assets.max() + 1), np.nan, np.float32)
-    left[examples.bars + lookback, examples.assets] = examples.y - _path_output(path, examples)
+    direct = _follow(path, examples.scaler, examples.features, examples.bars, examples.assets)
+    left[examples.bars + lookback, examples.assets] = examples.y - direct
     network, random = Network(inputs, jax.random.key(seed)), np.random.default_rng(seed)
     state, networks = optimise.start(network), []
     for _ in range(rounds):
@@ -120,10 +123,6 @@ def _train(examples: Examples, lookback: int, rounds: int, seed: int) -> tuple[A
         network, state = _round(network, state, *batches)
         networks.append(network)
     return path, networks
-
-
-def _path_output(path: Arrays, examples: Examples) -> np.ndarray:
-    return _follow(path, examples.scaler, examples.features, examples.bars, examples.assets)
 
 
 def _follow(
@@ -153,11 +152,10 @@ def search(examples: Examples, settings: Any) -> tuple[dict[str, Any], Evidence]
     for train, test in examples.splits():
         path, networks = _train(train, lookback, rounds, settings.seed)
         tests.append(test := test.at_most(_HELD_OUT_ROWS))
-        windows = _windows(test.scaler, test.features, test.bars, test.assets, lookback)
-        direct = _path_output(path, test)
-        outputs.append(
-            [direct + (stop and _network_output(_settled(networks[:stop]), windows)) for stop in stops]
-        )
+        cells = test.scaler, test.features, test.bars, test.assets
+        recurrent = [_network_output(_settled(networks[:stop]), *cells, lookback) for stop in stops[1:]]
+        direct = _follow(path, *cells)
+        outputs.append([direct, *(direct + each for each in recurrent)])
     tried = [({"rounds": stop}, weigh(each, tests)) for stop, *each in zip(stops, *outputs, strict=True)]
     return max(tried, key=lambda pair: pair[1].gain)
 
@@ -177,6 +175,4 @@ def predict(
     cache_compilations()
     template = jax.eval_shape(lambda: Network(len(scaler.scale), jax.random.key(0)))
     network = weights.restore(template, arrays, "network")
-    return output + _network_output(
-        network, _windows(scaler, features, bars, assets, int(arrays["lookback"][0]))
-    )
+    return output + _network_output(network, scaler, features, bars, assets, int(arrays["lookback"][0]))

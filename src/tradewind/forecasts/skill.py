@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tradewind.forecasts.examples import Examples
+from tradewind.forecasts.examples import CLIP, Examples
 from tradewind.forecasts.targets import Labels
 
 CONVINCING = 2.0
@@ -52,12 +52,26 @@ def measure(forecast: np.ndarray, naive: np.ndarray, labels: Labels, counted: np
         return figures | {"skilful": False}
     outcome, ours, theirs = labels.outcome[cells], forecast[cells], naive[cells]
     for prefix, values in (("", ours), ("naive_", theirs)):
-        varies = np.ptp(values) > 0 and np.ptp(outcome) > 0
-        figures[f"{prefix}correlation"] = float(np.corrcoef(values, outcome)[0, 1]) if varies else 0.0
+        figures[f"{prefix}correlation"] = _correlation(values, outcome)
         figures[f"{prefix}error"] = float(np.sqrt(np.mean((values - outcome) ** 2)))
         if labels.target != "volatility":
             even = 0.5 if labels.target == "direction" else 0.0
             figures[f"{prefix}hit_rate"] = float(np.mean((values > even) == (outcome > even)))
     r2 = 1 - (figures["error"] / figures["naive_error"]) ** 2 if figures["naive_error"] else 0.0
-    t = t_statistic(ours - theirs, outcome - theirs, np.nonzero(cells)[0], labels.horizon)
-    return figures | {"r2": r2, "t": t, "skilful": r2 > 0 and t > CONVINCING}
+    # In the units that models learn in, so that one crash does not decide the test.
+    departure, surprise = (
+        ((each - theirs) / labels.unit[cells]).clip(-CLIP, CLIP) for each in (ours, outcome)
+    )
+    t = t_statistic(departure, surprise, np.nonzero(cells)[0], labels.horizon)
+    # A naive forecast that steps once or twice can correlate with outcomes by luck alone, and carry a model with it.
+    beyond = _correlation(ours - theirs, outcome - theirs)
+    return figures | {
+        "correlation_beyond_naive": beyond,
+        "r2": r2,
+        "t": t,
+        "skilful": r2 > 0 and t > CONVINCING,
+    }
+
+
+def _correlation(first: np.ndarray, second: np.ndarray) -> float:
+    return float(np.corrcoef(first, second)[0, 1]) if min(np.ptp(first), np.ptp(second)) > 1e-12 else 0.0

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ from tradewind.news import polarity, texts
 from tradewind.news.classifier import Classifier, judge
 from tradewind.news.pretrained import FINBERT, open_scorer
 
-Table = str | Path | pd.DataFrame
+Table: TypeAlias = str | Path | pd.DataFrame
 MOST_TEXTS = 500_000
 MOST_LABELS = 20
 
@@ -74,7 +74,9 @@ def train_sentiment(
 def _label(cell: str) -> str:
     """So that "Positive" is "positive", and 1.0 and +1 are 1."""
     cell = cell.casefold().replace("−", "-")
-    return str(int(whole[1])) if (whole := re.fullmatch(r"([-+]?\d{1,9})(?:[.,]0*)?", cell)) else cell
+    return (
+        str(int(whole[1])) if (whole := re.fullmatch(r"([-+]?\d{1,9})(?:[.,]0*)?(?:e\+?0+)?", cell)) else cell
+    )
 
 
 def _labelled(source: Table) -> pd.DataFrame:

@@ -131,7 +131,7 @@ def judge(model: Any, texts: np.ndarray) -> pd.DataFrame:
 
     The score is the chance of good news less that of bad; with no polarity, it is the label's probability.
     """
-    codes, distinct = pd.factorize(np.where(texts == "", None, texts))
+    codes, distinct = pd.factorize(pd.Series(texts).where(texts != ""))
     chances = model.probabilities(list(distinct))
     picked, signs = (chances * model.favour).argmax(axis=1), model.polarity.signs(model.labels)
     scores = (chances * signs).sum(axis=1) if signs.any() else chances[np.arange(len(picked)), picked]

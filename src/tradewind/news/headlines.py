@@ -2,6 +2,7 @@
 
 import re
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -156,6 +157,7 @@ def _on_clocks(utc: np.ndarray, zone: str) -> np.ndarray:
 
 def mentions(symbols: np.ndarray) -> pd.Series:
     """Each symbol that a row names, indexed by the row. A cell may hold several, like `AAPL, MSFT`."""
-    codes, cells = pd.factorize(symbols)
+    codes, written = pd.factorize(symbols)
+    cells = [normalize("NFKC", cell) for cell in written]
     names = pd.Series([re.findall(r"[^\s,;|'\"\[\]$][^,;|'\"\[\]]*", cell) for cell in cells], dtype=object)
     return names.iloc[codes].reset_index(drop=True).explode().dropna().astype("str").str.strip()

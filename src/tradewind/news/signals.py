@@ -38,7 +38,7 @@ def columns(
     stories = pd.factorize(np.array([texts.story(text) for text in distinct], dtype=object))[0]
     items = pd.DataFrame({"moment": moments[rows], "text": codes, "story": stories[codes]}, rows)
 
-    groups = {"market_": _firsts(items.assign(asset=0))}
+    groups, notes = {"market_": _firsts(items.assign(asset=0))}, list(line.warnings)
     if news.symbols is not None:
         named = headlines.mentions(news.symbols)
         codes, names = pd.factorize(named)
@@ -47,6 +47,10 @@ def columns(
             raise UserError(
                 f"None of the symbols in {news.name} ({some(names, 5)}) is in the data "
                 f"({some(market.symbols, 5)}). For news of the whole market, leave out the symbol column."
+            )
+        if strangers := sorted(set(named[assets.to_numpy() < 0])):
+            notes.append(
+                f"Headlines on symbols that the data lacks count only for the market: {some(strangers)}."
             )
         groups = {"": _firsts(items.join(assets[assets >= 0], how="inner"))} | groups
     needed = np.unique(np.concatenate([group.index for group in groups.values()])).astype(int)
@@ -62,7 +66,7 @@ def columns(
             made[f"{prefix}news_{name}"] = values[:, 0] if prefix else values
     warnings = (
         *market.warnings,
-        *line.warnings,
+        *notes,
         *_coverage(news, line, half_life, _first_trained(market, settings)),
     )
     return replace(market, warnings=warnings), made
@@ -86,7 +90,8 @@ def _faded(
     bars, arrival = np.unique(np.append(np.searchsorted(clock, moments), 0), return_inverse=True)
     weights = left(clock[bars[arrival[:-1]]], moments)
     sums = np.zeros((len(bars), 2, width))
-    np.add.at(sums, (arrival[:-1], slice(None), assets), np.stack([weights * scores, weights], axis=1))
+    for part, values in enumerate((weights * scores, weights)):
+        np.add.at(sums[:, part], (arrival[:-1], assets), values)
     for at, kept in enumerate(left(clock[bars[1:]], clock[bars[:-1]]), 1):
         sums[at] += kept * sums[at - 1]
     latest = np.searchsorted(bars, np.arange(len(clock)), side="right") - 1
@@ -105,7 +110,7 @@ def _coverage(news: Headlines, line: headlines.Timeline, half_life: int, start: 
     if start < len(line.bars) and (silent := np.mean(line.bars[start:] < first)) > 0.25:
         warnings.append(
             f"{news.name} starts on {pd.Timestamp(news.wall.min()):%Y-%m-%d}, so {silent:.0%} of the bars have no "
-            "news. To train on bars that have, set --start."
+            "news. In a study, --start leaves them out of training."
         )
     if line.bars[-1] - last > max(2 * half_life * _SECOND, 5 * np.timedelta64(1, "D")):
         warnings.append(

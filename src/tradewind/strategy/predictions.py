@@ -22,7 +22,7 @@ from tradewind.news import headlines, signals
 from tradewind.news.classifier import Classifier, judge
 from tradewind.news.pretrained import FINBERT, open_scorer
 from tradewind.settings.features import label
-from tradewind.settings.predictions import PredictionSettings
+from tradewind.settings.predictions import ForecastFileSettings, ForecastSettings, PredictionSettings
 
 _SCORER = "sentiment."
 _MAY_DIFFER = ("ablation", "news_close", "news_timezone", *PredictionSettings.not_inherited)
@@ -182,13 +182,14 @@ def fit(market: Market, features: Features, settings: Any, first: int) -> list[F
             "Give more data, or lower --forecast-warmup."
         )
     starts = forecaster.schedule(market.times, first, settings.forecast_refit)
-    workers = settings.workers or 1
-    if settings.workers is None and market.close.size > _PARALLEL_CELLS:
+    workers = getattr(settings, "workers", None)  # a backtest has neither workers nor a seed
+    if workers is None and market.close.size > _PARALLEL_CELLS:
         workers = jobs.affordable_workers(features.values.nbytes + 10 * market.close.nbytes)
-    light = settings.model_copy(
-        update=dict.fromkeys(("join", "feature_function", "universe", "anchor", "news", "news_model"))
+    # Workers need none of the user's tables and functions.
+    light = ForecastFileSettings.model_construct(
+        **settings.part(ForecastSettings), seed=getattr(settings, "seed", 0)
     )
-    return forecaster.fit(market, features, light, settings.forecasters, starts, workers)
+    return forecaster.fit(market, features, light, starts, workers or 1)
 
 
 def _restore(saved: Archive, market: Market, features: Features, settings: Any) -> list[Forecaster]:

@@ -19,11 +19,10 @@ from tradewind.study.progress import Progress
 SKILL = "Forecasts on the test bars, beside naive ones"
 WITHOUT = "Sharpe ratios with and without {}"
 _HEADINGS = {
-    "correlation": "Correlation",
-    "naive_correlation": "Naive's",
     "error": "RMS error",
     "naive_error": "Naive's error",
     "r2": "R² over naive",
+    "correlation_beyond_naive": "Correlation beyond naive",
     "t": "t",
 }
 
@@ -55,11 +54,11 @@ def _skill(inputs: Inputs, start: int) -> pd.DataFrame:
     for header in inputs.predictors.header["forecasters"]:
         forecaster = Forecaster.unpack(header, inputs.predictors.arrays)
         figures = skill.measure(*predictions.recall(forecaster, market), tested)
-        shown = {title: figures.get(name) for name, title in _HEADINGS.items()}
+        shown = {title: figures.get(name, np.nan) for name, title in _HEADINGS.items()}
         rows.append(
             {"Forecast": forecaster.name} | shown | {"Skill": "yes" if figures["skilful"] else "none shown"}
         )
-    return pd.DataFrame(rows)
+    return pd.DataFrame(rows).round({"R² over naive": 4, "Correlation beyond naive": 3, "t": 2})
 
 
 def _compare(contest: Contest, other: Contest) -> pd.DataFrame:

@@ -35,7 +35,7 @@ def forecast(
     >>> table = tradewind.forecast("prices.csv", test_start="2019-01-01", horizon=5)  # doctest: +SKIP
     """
     path = out and refuse_existing(out, overwrite)
-    short = {"forecast_target": target, "forecast_horizon": horizon}
+    short: dict[str, Any] = {"forecast_target": target, "forecast_horizon": horizon}
     short |= (
         {"forecast": model}
         if model is None or isinstance(model, str)
