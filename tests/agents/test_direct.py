@@ -66,10 +66,8 @@ def test_every_network_learns_with_dropout(network):
 
 
 def test_gradients_reach_back_through_memory():
-    assert (
-        episodes(Recall(), trained(Recall(), network="lstm", weight_decay=0.1)).rewards.sum(axis=1).mean()
-        > 0.9
-    )
+    earned = episodes(Recall(), trained(Recall(), network="lstm")).rewards.sum(axis=1)
+    assert earned.min() > 0  # with no memory, what one cue earns the other loses
 
 
 @pytest.mark.parametrize("env", [Target(discrete=True), Harvest()])

@@ -52,10 +52,14 @@ def test_only_the_lstm_recalls_a_cue(name, earned):
 
 
 class Decoy(Target):
-    """Only the first slot is active. The others are credited for the opposite action."""
+    """Only the first slot is active. The others are credited for the opposite action. No input is shared."""
+
+    @property
+    def spec(self):
+        return replace(super().spec, shared=0)
 
     def observe(self, state):
-        return super().observe(state)._replace(active=jnp.arange(self.slots) == 0)
+        return Observation(state.x[:, None], jnp.zeros(0), jnp.arange(self.slots) == 0)
 
     def step(self, state, action, key):
         state, outcome = super().step(state, action.at[1:].multiply(-1), key)

@@ -14,7 +14,9 @@ from tradewind.agents.protocol import Observation, Spec
 
 def to_rows(tree: Any, twins: int | None) -> Any:
     """From [time, copy, ...] to a row for each set of twins at each time or, with None, for each copy."""
-    return jax.tree.map(lambda x: x.reshape(-1, twins, *x.shape[2:]) if twins else x.swapaxes(0, 1), tree)
+    if twins is None:
+        return jax.tree.map(lambda x: x.swapaxes(0, 1), tree)
+    return jax.tree.map(lambda x: x.reshape(len(x) * x.shape[1] // twins, twins, *x.shape[2:]), tree)
 
 
 def deal(key: Array, rows: int, size: int, epochs: int) -> Array:
