@@ -7,6 +7,7 @@ import pytest
 from tests.data.bars import GRIDS, PRICES, assert_same, read, walk, warned
 from tradewind.data import align, synthetic
 from tradewind.data.inspection import inspect
+from tradewind.data.load import load
 from tradewind.errors import UserError
 
 LONG = walk(40, ("AAA", "LOW", "NA"))
@@ -240,3 +241,26 @@ def test_every_real_panel_loads_whole_and_reads_back(shared):
 def test_a_header_of_unknown_names_is_not_taken_for_a_title(tmp_path):
     (tmp_path / "a.csv").write_text("Fund prices\n,000001,Bonds\n2021-01-04,1.5,2.5\n2021-01-05,1.5,2.5\n")
     assert read(tmp_path / "a.csv").symbols == ("000001", "Bonds")
+
+
+def test_settings_act_on_a_market_as_on_its_file_and_only_once():
+    hours = pd.date_range("2021-01-04 09:00", periods=24 * 20, freq="h")
+    bars = walk(hours[(hours.hour < 12) & (hours.hour >= 9)], ("AAA", "BBB")).drop(index=range(3))
+    asked = {"symbols": "AAA", "resample": "12h", "periods_per_year": 300}
+    market = load(load(bars), **asked)
+    assert (market.symbols, len(market)) == (("AAA",), 19)
+    assert_same(market, load(bars, **asked))
+    assert load(market, **asked) is market
+
+
+@pytest.mark.parametrize(
+    ("asked", "message"),
+    [
+        ({"symbols": "ZZZ"}, "ZZZ"),
+        ({"splits": "AAA@2021-01-08=2"}, "first read"),
+        ({"symbol": "A"}, "symbols"),
+    ],
+)
+def test_settings_that_cannot_act_on_a_market_are_refused(asked, message):
+    with pytest.raises(UserError, match=message):
+        load(load(LONG), **asked)

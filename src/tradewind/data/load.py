@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from tradewind.data.layout import Rows, to_rows
 from tradewind.data.market import Market
 from tradewind.data.sources import MAX_ROWS, SUFFIXES, refuse_size
 from tradewind.data.tables import read_table
-from tradewind.errors import UserError
+from tradewind.errors import UserError, unknown
 from tradewind.settings.data import DataSettings
 
 Source: TypeAlias = str | Path | pd.DataFrame | pd.Series
@@ -25,9 +25,14 @@ Data: TypeAlias = Market | Source | Sequence[Source] | Mapping[str, Source]
 """A file, folder or DataFrame of bars, several of them, a dict of one for each symbol, or a market."""
 
 
-def load(data: Data, settings: DataSettings | None = None) -> Market:
-    """Read and check bars. What would give a wrong result raises a `UserError` that names the cure."""
-    market, doubt = read_market(data, settings or DataSettings())
+def load(data: Data, settings: DataSettings | None = None, **given: Any) -> Market:
+    """Read and check bars. What would give a wrong result raises a `UserError` that names the cure.
+
+    Keywords are the settings of `tradewind inspect`, such as `symbols` and `resample`.
+    """
+    if given or settings is None:
+        settings = DataSettings.resolve(**(settings.part(DataSettings) if settings else {}) | given)
+    market, doubt = read_market(data, settings)
     if doubt:
         raise UserError(doubt)
     return market
@@ -36,7 +41,7 @@ def load(data: Data, settings: DataSettings | None = None) -> Market:
 def read_market(data: Data, settings: DataSettings) -> tuple[Market, str | None]:
     """The market, and a message if it holds a suspected split that `settings` do not settle."""
     if isinstance(data, Market):
-        return data, None
+        return _read_again(data, settings), None
     notes: list[str] = []
     grids = align(_read(data, settings, notes), settings)
     checks.refuse_misspelt_symbols(grids)
@@ -65,7 +70,33 @@ def read_market(data: Data, settings: DataSettings) -> tuple[Market, str | None]
             "Under a week of bars: periods a year are a guess. Set them with --periods-per-year."
         )
     periods = settings.periods_per_year or market.periods_per_year
-    return replace(market, periods_per_year=periods, warnings=(*notes, *grids.notes)), doubt
+    warnings, applied = (*notes, *grids.notes), settings.part(DataSettings)
+    return replace(market, periods_per_year=periods, warnings=warnings, read_with=applied), doubt
+
+
+def _read_again(market: Market, settings: DataSettings) -> Market:
+    """Apply to a market the settings that are new to it. Those about a file's layout have nothing to act on."""
+    new = {
+        name: value
+        for name, value in settings.part(DataSettings).items()
+        if value not in (DataSettings.model_fields[name].default, market.read_with.get(name))
+    }
+    for name, value in new.items():
+        if name in ("splits", "dividends") or (name, value) == ("jumps", "split"):
+            raise UserError(f"Setting {name} acts when bars are first read. Pass it to `load` with the data.")
+    if "symbols" in new:
+        for symbol in settings.symbols:
+            if symbol not in market.symbols:
+                raise unknown("symbol", symbol, market.symbols)
+        market = market.take(assets=np.isin(market.symbols, settings.symbols))
+        # As in a file, the clock is that of the chosen symbols.
+        market = market.take(~np.isnan(market.close).all(axis=1))
+    if settings.resample and "resample" in new:
+        market = clock.resample(market, settings.resample, settings.timezone)
+    if not new:
+        return market
+    periods = settings.periods_per_year or market.periods_per_year
+    return replace(market, periods_per_year=periods, read_with={**market.read_with, **new})
 
 
 def _read(data: Data, settings: DataSettings, notes: list[str]) -> list[Rows]:

@@ -46,6 +46,8 @@ class Market:
     """The columns that hold one value for all assets."""
     warnings: tuple[str, ...] = ()
     """What the user should know about how the data was read."""
+    read_with: Mapping[str, object] = field(default_factory=dict)
+    """The reading settings that are already applied, so that loading a market again changes nothing."""
 
     def __repr__(self) -> str:
         return f"Market({len(self.symbols)} symbols, {len(self)} bars, {self.times[0]} to {self.times[-1]})"
@@ -106,8 +108,10 @@ class Market:
         time = time.tz_localize(self.times.tz) if time.tz is None or self.times.tz is None else time
         return int(self.times.searchsorted(time, side="left" if side == "start" else "right"))
 
-    def take(self, bars: slice = slice(None), assets: slice | np.ndarray = slice(None)) -> "Market":
-        """The market cut to a run of bars and a choice of assets."""
+    def take(
+        self, bars: slice | np.ndarray = slice(None), assets: slice | np.ndarray = slice(None)
+    ) -> "Market":
+        """The market cut to a choice of bars and of assets."""
         return replace(
             self,
             times=self.times[bars],
