@@ -151,3 +151,9 @@ def test_the_lesson_plots_trades_and_leaves_the_ledger_alone(cli, tmp_path, monk
     assert "Trades in A000" in (tmp_path / "lesson.html").read_text(encoding="utf-8")
     assert not (tmp_path / "user").exists()
     assert cli("lesson", "--out", tmp_path / "lesson.html")[0] == 2
+
+
+def test_an_edge_that_earns_no_more_than_cash_says_so():
+    verdict = tradewind.backtest(synthetic.cosine(45, period=100), baseline="cash").verdict
+    assert verdict["label"] == "edge"
+    assert "no more than cash" in " ".join(verdict["reasons"])

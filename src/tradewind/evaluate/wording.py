@@ -49,6 +49,10 @@ def reasons(contest: Contest, name: str, finding: Finding, trials: Trials) -> li
             )
             parts = ", ".join(f"{count:,} {where}" for count, where in counts if count)
             said.append(f"The lower bound allows for {trials.total:,} trials: {parts}.")
+    if finding.label == "edge" and contest.records[name].excess_returns[unseen(contest)].mean() <= 0:
+        said.append(
+            "It earned no more than cash. Among losing strategies, more volatility raises the Sharpe ratio."
+        )
     if skipped := unseen(contest).start:
         skipped = min(skipped, len(contest.records[name].returns))
         said.append(

@@ -88,7 +88,7 @@ class Drawing:
             if any(any(side) for pair in series.values() for side in pair):
                 drawn.append(
                     figures.stack(
-                        f"Weights of {name}", book["times"], series, colours, wide=alone, height=320
+                        f"Holdings of {name}", book["times"], series, colours, wide=alone, height=320
                     )
                 )
         return drawn

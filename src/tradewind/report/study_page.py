@@ -12,7 +12,7 @@ Summary = dict[str, Any]
 
 def render(summary: Summary, charts: dict[str, Any]) -> str:
     drawn, verdict = study_figures.Drawing(summary, charts), summary["verdict"]
-    sections = {
+    sections: dict[str, list[Part]] = {
         "Verdict": [
             banner(verdict),
             tiles(summary),
