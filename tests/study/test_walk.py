@@ -149,3 +149,12 @@ def test_flat_prices_train_finitely():
 def test_a_reward_that_diverges_stops_with_the_cause():
     with pytest.raises(training.Diverged, match="no longer a finite number"):
         tradewind.train(small(), workers=1, reward=lambda tick: tick.net / 0, **QUICK)
+
+
+def test_a_neutral_book_anchors_on_cash_and_learns_both_sides():
+    results = tradewind.run(small(), test_start=TEST_START, workers=1, neutral=True, **QUICK)
+    assert (results.equity["cash"] == 1_000_000).all()
+    assert min(results.summary["strategies"]["direct"]["seed_sharpes"]) > 2
+    units = trades_of(results, "direct").groupby("symbol", observed=True)["units"].sum()
+    values = units.to_numpy() * small().close[-1]
+    assert abs(values.sum()) < 0.05 * np.abs(values).sum()

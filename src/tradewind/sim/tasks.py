@@ -63,7 +63,10 @@ class Task(eqx.Module):
         elif self.name == "buy_close":
             aim, trade = (choice > 0.5) * equal, jnp.abs(choice) > 0.5
         else:
-            aim = _tilted(rules, anchor.weights, jnp.where(bar.tradable & bar.member, choice, 0), equal)
+            active = bar.tradable & bar.member
+            if rules.neutral:  # scores of one sign would be balanced away to nothing, and teach nothing
+                choice -= (choice * active).sum() * equal
+            aim = _tilted(rules, anchor.weights, jnp.where(active, choice, 0), equal)
 
         tilt = aim - anchor.weights if gate is None else gate * (aim - anchor.weights)
         if self.name == "weights":
