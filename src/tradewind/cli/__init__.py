@@ -55,6 +55,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command. A user's mistake gives one message and status 2."""
     try:
         return app(arguments, exit_on_error=False, print_error=False) or 0
+    except BrokenPipeError:  # as when the output goes to `head`
+        return 141
     except (UserError, CycloptsError, OSError) as error:
         print(f"Error: {_message(error)}", file=sys.stderr)
         return 2
