@@ -19,7 +19,9 @@ def main(least=1000):
     with tempfile.TemporaryDirectory() as folder:
         os.environ.update(standins.ENVIRONMENT)
         accounts.trained().save(model := Path(folder, "model.tw"))
-        for seed in itertools.takewhile(lambda _: faults.total() < least, itertools.count()):
+        for seed in itertools.count():
+            if faults.total() >= least:
+                break
             kind = (standins.AlpacaVenue, standins.BinanceVenue)[seed % 2]
             os.environ["TRADEWIND_DATA_DIR"] = str(Path(folder, f"user-{seed}"))
             counts, decided = campaign(Path(folder, str(seed)), model, kind, seed, bars=20)

@@ -15,7 +15,7 @@ import numpy as np
 
 import tradewind
 from tests.live import standins
-from tests.live.accounts import Account
+from tests.live.accounts import Account, closed
 from tradewind.live.api import replay
 
 YEAR = 252
@@ -45,7 +45,7 @@ def at_alpaca(market, model, bars=40):
     """Equal weight, rebalanced daily, with each open 0.5% to 3% above the close before."""
     gaps = np.random.default_rng(0).uniform(1.005, 1.03, market.close.shape)
     market = replace(market, open=np.roll(market.close, 1, axis=0) * gaps, dividend=0 * market.dividend)
-    model = replace(model, learners=tuple(replace(learner, gate=0.0) for learner in model.learners))
+    model = closed(model)
     with tempfile.TemporaryDirectory() as folder, standins.serve(standins.AlpacaVenue(cash=1e6)) as venue:
         os.environ.update(standins.ENVIRONMENT, TRADEWIND_DATA_DIR=folder)
         account, cash = Account(f"{folder}/account", model, venue, market, rebalance="1d"), []

@@ -4,6 +4,7 @@ import functools
 from dataclasses import replace
 
 import exchange_calendars
+import numpy as np
 import pandas as pd
 
 import tradewind
@@ -35,6 +36,34 @@ def trained(**settings):
     return tradewind.train(
         stocks().take(slice(FIRST)), **markets.QUICK | {"gate": False, "workers": 1} | settings
     )
+
+
+def closed(model):
+    """It trades exactly as its anchor does."""
+    return replace(model, learners=tuple(replace(learner, gate=0.0) for learner in model.learners))
+
+
+def split(market, bar, asset=1, ratio=4.0):
+    """The market as quoted if the asset splits before `bar`."""
+    factor, splits = np.ones_like(market.close), market.split.copy()
+    factor[bar:, asset], splits[bar, asset] = ratio, ratio
+    return replace(
+        market, split=splits, **{n: getattr(market, n) / factor for n in ("open", "high", "low", "close")}
+    )
+
+
+def without_bars(market, bars, asset, price=np.nan):
+    prices = {name: getattr(market, name).copy() for name in ("open", "high", "low", "close")}
+    for values in prices.values():
+        values[bars, asset] = price
+    return replace(market, **prices)
+
+
+def eventful():
+    market = without_bars(split(stocks(), FIRST + 10), slice(FIRST + 15, FIRST + 18), 2)
+    dividend = market.dividend.copy()
+    dividend[FIRST + 5, 0] = 1.5
+    return replace(market, dividend=dividend).take(slice(FIRST + 30))
 
 
 class Account:

@@ -89,7 +89,7 @@ def audit(account, venue, status, stranger):
             assert order.status == {"filled": "filled", "canceled": "cancelled"}[ticket.status]
             assert (order.filled, order.price, order.fee) == pytest.approx(
                 (ticket.filled, ticket.price, ticket.fee), abs=1e-4
-            )
+            ), (order, ticket)
             assert 0 < ticket.units / order.units <= 1 + 1e-6
         else:
             assert not order.filled

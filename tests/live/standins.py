@@ -76,6 +76,8 @@ class Venue:
         ticket.filled = (
             ticket.units if ticket.share == 1 else round(ticket.units * ticket.share, self.decimals(ticket))
         )
+        if not ticket.filled:
+            return
         ticket.price, ticket.status = (
             self.prices[ticket.symbol],
             "filled" if ticket.filled == ticket.units else "partially_filled",

@@ -6,17 +6,12 @@ import pandas as pd
 import pytest
 
 import tradewind
-from tests.live.accounts import FIRST, stocks, trained
-from tests.live.test_runner import eventful, without_bars
+from tests.live.accounts import FIRST, closed, eventful, stocks, trained, without_bars
 from tradewind import UserError
 from tradewind.settings.study import BacktestSettings
 from tradewind.splits import Run
 from tradewind.strategy import deploy
 from tradewind.strategy.replay import opening, replay
-
-
-def closed(model):
-    return replace(model, learners=tuple(replace(learner, gate=0.0) for learner in model.learners))
 
 
 def units(result):

@@ -1,16 +1,15 @@
-from dataclasses import replace
 
 import pytest
 
 from tests import markets
-from tests.live.accounts import FIRST, stocks
+from tests.live.accounts import FIRST, closed, stocks
 from tradewind import Model, UserError
 from tradewind.live import controls, retraining
 from tradewind.settings.study import ModelSettings
 
 
 def test_validation_prefers_the_model_that_does_better_on_held_out_bars(model):
-    blind = replace(model, learners=tuple(replace(learner, gate=0.0) for learner in model.learners))
+    blind = closed(model)
     settings = ModelSettings(features=markets.QUICK["features"])
     assert retraining.validate(model, blind, stocks(), settings)[0]
     assert not retraining.validate(blind, model, stocks(), settings)[0]

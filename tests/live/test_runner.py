@@ -8,8 +8,9 @@ import pandas as pd
 import pytest
 
 import tradewind
-from tests.live.accounts import FIRST, Account, stocks, trained
+from tests.live.accounts import FIRST, Account, closed, eventful, split, stocks, trained, without_bars
 from tradewind import UserError
+from tradewind.data.vendors import base, fetch
 from tradewind.live import controls
 from tradewind.live.api import replay, running
 from tradewind.live.hours import Clock
@@ -24,29 +25,6 @@ def assert_same_trades(live, backtest):
     np.testing.assert_allclose(ours[["filled", "fee"]], theirs[["units", "fee"]], rtol=1e-9, atol=1e-9)
     for curve in ("equity", "live", "backtest"):
         np.testing.assert_allclose(live.equity[curve], backtest.equity["model"], rtol=1e-12)
-
-
-def split(market, bar, asset=1, ratio=4.0):
-    """The market as quoted if the asset splits before `bar`."""
-    factor, splits = np.ones_like(market.close), market.split.copy()
-    factor[bar:, asset], splits[bar, asset] = ratio, ratio
-    return replace(
-        market, split=splits, **{n: getattr(market, n) / factor for n in ("open", "high", "low", "close")}
-    )
-
-
-def without_bars(market, bars, asset, price=np.nan):
-    prices = {name: getattr(market, name).copy() for name in ("open", "high", "low", "close")}
-    for values in prices.values():
-        values[bars, asset] = price
-    return replace(market, **prices)
-
-
-def eventful():
-    market = without_bars(split(stocks(), FIRST + 10), slice(FIRST + 15, FIRST + 18), 2)
-    dividend = market.dividend.copy()
-    dividend[FIRST + 5, 0] = 1.5
-    return replace(market, dividend=dividend).take(slice(FIRST + 30))
 
 
 @pytest.mark.parametrize("settings", [{}, {"short": True}], ids=str)
@@ -89,8 +67,7 @@ def test_a_split_that_restates_history_changes_units_and_not_value(account, mode
 
 
 def test_missed_bars_are_booked_without_trading_and_a_missed_rebalance_is_made_up(tmp_path, model):
-    closed = replace(model, learners=tuple(replace(learner, gate=0.0) for learner in model.learners))
-    paper, february = Account(tmp_path, closed), stocks().locate("2024-02-01", "start")
+    paper, february = Account(tmp_path, closed(model)), stocks().locate("2024-02-01", "start")
     paper.through([february - 3, february - 2, february + 2, february + 3])
     live = report(tmp_path)
     assert sorted(set(live.orders["decided"])) == ["2024-01-29", "2024-02-05"] and len(live.equity) == 7
@@ -162,3 +139,33 @@ def test_a_continuous_runner_keeps_the_calendar_and_outlasts_an_outage(account):
     assert list(report(paper.folder).orders["decided"].unique()) == ["2024-03-27", "2024-03-28", "2024-04-01"]
     assert len(reads) == 4  # none over Good Friday and the weekend
     assert "The vendor is down." in [event["text"] for event in paper.control(controls.status)["events"]]
+
+
+def test_hourly_bars_give_the_backtests_orders(model):
+    times = pd.date_range("2024-03-01", periods=600, freq="h", tz="UTC", unit="us")
+    market, hourly = (
+        replace(stocks(), times=times, periods_per_year=8760.0),
+        replace(model, periods_per_year=8760.0),
+    )
+    live = replay(market, model=hourly, start=str(times[-30]))
+    backtest = tradewind.backtest(market, model=hourly, start=str(times[-30]))
+    np.testing.assert_allclose(live.equity["equity"], backtest.equity["model"], rtol=1e-12)
+
+
+def test_bars_can_come_from_a_vendor(account, monkeypatch, tmp_path):
+    def bars(symbol, interval, start, stop):
+        table = stocks().take(slice(paper.bar + 1)).to_frame()
+        table = table[table["symbol"] == symbol].set_index("time")
+        return base.between(table[base.COLUMNS], start, stop)
+
+    monkeypatch.setenv("TRADEWIND_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setattr(fetch, "connect", lambda *_: base.Vendor("stand-in", bars))
+    monkeypatch.setattr(base, "now", lambda: pd.Timestamp(paper.now, unit="s", tz="UTC"))
+    paper = account()
+    # A vendor has no column f0, so price features take its place.
+    model = replace(trained(), features=("trend_1", "trend_21", "trend_5"))
+    for bar in (FIRST, FIRST + 1):
+        options = {"source": "yahoo", "features": model.features} if bar == FIRST else {}
+        status = tradewind.trade(model=model, account=paper.folder, clock=paper.at(bar).clock, **options)
+    assert status["bar"] == f"{stocks().times[FIRST + 1]:%F}" and status["positions"]
+    assert str(status["events"]).count("now trades") == 1

@@ -1,13 +1,14 @@
 """Approval, limits, the kill switch and custody of an account, through whole runs."""
 
 import json
+import logging
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from tests.live import standins
-from tests.live.accounts import FIRST, Account, stocks
-from tests.live.test_runner import split
+from tests.live.accounts import FIRST, Account, closed, split, stocks
 from tradewind import UserError
 from tradewind.live import controls
 from tradewind.live.api import running
@@ -78,8 +79,10 @@ def test_a_limit_stays_when_its_flag_is_forgotten_and_autonomy_does_not(account,
 
 @pytest.mark.parametrize(("losses", "named"), [([0.25], "halt_daily_loss"), ([0.09] * 9, "halt_drawdown")])
 def test_a_loss_throws_a_kill_switch_that_survives_restarts(tmp_path, model, losses, named):
-    closed = replace(model, learners=tuple(replace(learner, gate=0.0) for learner in model.learners))
-    paper, last = Account(tmp_path, closed, market=falling(*losses), rebalance="1d"), FIRST + 1 + len(losses)
+    paper, last = (
+        Account(tmp_path, closed(model), market=falling(*losses), rebalance="1d"),
+        FIRST + 1 + len(losses),
+    )
     if named == "halt_drawdown":
         paper.settings["halt_daily_loss"] = 0.2
     assert named in paper.through(range(FIRST, last + 1))["halted"]
@@ -191,12 +194,13 @@ def test_a_model_that_sells_short_is_refused_on_a_spot_market(account, binance):
         account(binance, short=True).at(FIRST).run()
 
 
-def test_keys_reach_no_journal_status_or_report(account, venue):
+def test_keys_reach_no_log_journal_status_or_report(account, venue, caplog):
+    caplog.set_level(logging.DEBUG)
     venue.fail_orders("rejected", "504", "429")
     live = account(venue)
     status = live.through([FIRST, FIRST + 1])
     written = b"".join(file.read_bytes() for file in live.folder.rglob("*") if file.is_file())
-    written += (json.dumps(status) + report(live.folder).to_html()).encode()
+    written += (caplog.text + json.dumps(status) + report(live.folder).to_html()).encode()
     assert (
         b"504" in written and standins.KEY.encode() not in written and standins.SECRET.encode() not in written
     )
@@ -212,3 +216,15 @@ def test_the_report_measures_slippage_against_the_open(account, alpaca):
         {"fills": len(alpaca.tickets), "fee_bps": 0, "slippage_bps": 20}
     )
     assert "20.0 bp" in results.to_html()
+
+
+def test_a_fully_invested_account_gets_through_gap_up_opens(account, alpaca, model):
+    gaps = np.random.default_rng(0).uniform(1.005, 1.03, stocks().close.shape)
+    live = account(
+        alpaca, market=replace(stocks(), open=np.roll(stocks().close, 1, axis=0) * gaps), rebalance="1d"
+    )
+    live.model = closed(model)
+    for bar in range(FIRST, FIRST + 6):
+        equity = live.at(bar).run()["equity"]
+        assert 0 <= alpaca.cash < 0.006 * equity
+    assert not alpaca.refusals and {order.status for order in live.orders()} == {"filled"}

@@ -180,6 +180,8 @@ def _lines(found: dict[str, Any]) -> list[str]:
         lines.append(
             "Positions are not closed yet. The runner closes them once the market is open: keep it running."
         )
+    elif batch and batch["flatten"] and any(order["status"] != "filled" for order in batch["orders"]):
+        lines.append("Some positions were not closed in full. Flatten again, or close them at the broker.")
     if found["halted"]:
         lines.append(f"HALTED: {found['halted']} To go on, run `tradewind trade resume`.")
     return lines + [f"No decision. {found['waiting']}"] * bool(found["waiting"])

@@ -44,6 +44,7 @@ def describe(journal: Journal, now: float) -> dict[str, Any]:
         found["batch"] = {
             "id": batch.id,
             "bar": batch.bar,
+            "flatten": bool(batch.flatten),
             "opens": stamp(batch.opens),
             "expires": None if math.isinf(batch.expires) else stamp(batch.expires),
             "needs_approval": unsent and now >= batch.approved_until and not journal.get("autonomous"),

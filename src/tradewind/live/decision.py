@@ -71,9 +71,7 @@ class Decider:
 
     def shortfall(self, inputs: Inputs) -> str | None:
         """A message if the bars are too few for the model to see what it saw in training."""
-        predictors = self.model.predictors
-        have = len(inputs.market)
-        need = max(inputs.features.warmup, predictors.header["warmup"] if predictors else 0) + 1
+        have, need = len(inputs.market), inputs.features.warmup + 1
         if have >= need or self.model.gate == 0:
             return None
         return f"The model's features need {need:,} bars of history, and the data has {have:,}."

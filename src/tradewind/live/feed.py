@@ -67,12 +67,13 @@ def _download(model: Model, settings: TradeSettings) -> Data:
     return fetch(settings.source, settings.symbols or model.symbols, **options).bars  # type: ignore[arg-type]
 
 
-def unfit(market: Market, window: Window, bar: str, now: float) -> str | None:
+def unfit(market: Market, hours: Hours, window: Window, bar: str, now: float) -> str | None:
     """Why no decision may be taken at the last bar."""
     if now >= window.expires:
         return (
-            f"The data is stale: its last finished bar is {bar}, and the next ended at {stamp(window.expires)}. "
-            "Bring it up to date. To run through old bars, use `tradewind trade replay`."
+            f"The data is stale: its last finished bar is {bar}, and on the {hours.calendar} calendar the next "
+            f"ended at {stamp(window.expires)}. Bring it up to date, or check --calendar. To run through old "
+            "bars, use `tradewind trade replay`."
         )
     late = market.tradable[-2] & ~market.tradable[-1]
     if late.any() and now < window.complete:

@@ -107,8 +107,13 @@ def _next_orders(
         warnings.append(f"{shortfall} These orders may differ from those of a backtest. Give more history.")
     if table.empty and not unsent and not tape.frames.anchor.trade[last] and not held.empty:
         warnings.append(f"The model holds until its next rebalance. To rebalance now, pass --start {as_of}.")
-    if pd.Timestamp.now("UTC") - pd.to_datetime(market.times[-1], utc=True) > _OLD:
+    age = pd.Timestamp.now("UTC") - pd.to_datetime(market.times[-1], utc=True)
+    if age > _OLD:
         warnings.append(f"The last bar is from {as_of}. Bring the data up to date before you place these.")
+    elif age < pd.Timedelta(days=1) and "T" not in as_of:
+        warnings.append(
+            "The last bar is today's. If it was saved before the close, these orders are not final."
+        )
     reasons = pd.DataFrame(sorted(skipped.items()), columns=["symbol", "reason"])
     return NextOrders(as_of, float(account.equity), table, reasons, (*warnings, *market.warnings))
 

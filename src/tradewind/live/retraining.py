@@ -37,10 +37,8 @@ def retrain(journal: Journal, model: Model, market: Market, settings: TradeSetti
 
     # Written first: training that kills the process must not be tried again on every start.
     journal.set("retrained", label(market, len(market) - 1))
-    given = {name: value for name, value in model.settings.items() if name in ModelSettings.model_fields}
-    given |= (
-        settings.part(MarketSettings) | {"end": None} | (_costs(journal, now) if settings.learn_costs else {})
-    )
+    given = _as_trained(model) | settings.part(MarketSettings) | {"end": None}
+    given |= _costs(journal, now) if settings.learn_costs else {}
     try:
         # Validation judges the file as it reads back, which is what would trade.
         name = shelf.store(journal, train(market, quiet=True, workers=1, **given))
@@ -53,6 +51,15 @@ def retrain(journal: Journal, model: Model, market: Market, settings: TradeSetti
         shelf.promote(journal, name, now, f"retrained to {candidate.last_time}. {finding}")
     else:
         journal.log(now, f"The retrained model {name} failed validation, and the old one stays. {finding}")
+
+
+def _as_trained(model: Model) -> dict[str, Any]:
+    """The learners hold what was really used, which after tuning is not what the settings asked for."""
+    learners = model.learners
+    given = {name: value for name, value in model.settings.items() if name in ModelSettings.model_fields}
+    params = {f"{one.agent}.{name}": value for one in learners for name, value in one.params.items()}
+    given |= {"agent": [one.agent for one in learners], "param": params, "seeds": learners[0].seeds}
+    return given | {"ensemble": given["ensemble"] if len(learners) > 1 else None}
 
 
 def validate(candidate: Model, current: Model, market: Market, settings: ModelSettings) -> tuple[bool, str]:

@@ -86,7 +86,7 @@ class Runner:
         market, hours = feed.latest(self.data, decider.model, self.settings, now)
         self.market, state = market, State.load(journal)
         window, self.retry = hours.after(market.times[-1]), min(max(hours.size / 30, 2.0), 300.0)
-        unfit = feed.unfit(market, window, label(market, len(market) - 1), now)
+        unfit = feed.unfit(market, hours, window, label(market, len(market) - 1), now)
         # A bar is booked once, so it must be whole by then. Stale bars are whole, and are booked.
         if unfit and (state is None or now < window.expires):
             raise NotNow(unfit)

@@ -1,5 +1,6 @@
 """Spot markets on crypto exchanges, through CCXT."""
 
+import logging
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -40,6 +41,7 @@ class Exchange:
             raise unknown("broker", name, ["paper", "alpaca", *self._ccxt.exchanges])
         options = {"defaultType": "spot", "maxRetriesOnFailure": 0}  # a retry would resend orders too
         self.client = client = getattr(self._ccxt, name)({"timeout": int(TIMEOUT * 1000), "options": options})
+        client.logger = logging.Logger(name, logging.WARNING)  # at DEBUG it writes out headers, key and all
         if not settings.real_money:
             try:
                 client.set_sandbox_mode(True)

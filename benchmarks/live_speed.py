@@ -1,6 +1,6 @@
 """A warm decision for 30 assets, from a new bar to orders, beside ten steps of FinRL's pandas environment.
 
-python -m benchmarks.live_latency
+python -m benchmarks.live_speed
 """
 
 import statistics
