@@ -37,11 +37,7 @@ def fetch(
     if out.suffix.lower() not in (".parquet", ".csv"):
         raise UserError(f"Cannot write {out}. End its name with .parquet or .csv.")
     table, missing, warnings = (_members if listing else _bars)(source, symbols, given(settings))
-    if out.suffix.lower() == ".csv":
-        files.write_csv(out, table)
-    else:
-        with files.atomic(out) as scratch:
-            table.to_parquet(scratch, index=False)
+    files.write_table(out, table)
     found = sorted(table["symbol"].unique())
     if json:
         summary = {

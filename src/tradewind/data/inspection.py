@@ -10,7 +10,7 @@ import pandas as pd
 from tradewind.data.clock import bar_size
 from tradewind.data.load import Data, read_market
 from tradewind.data.market import Market
-from tradewind.files import iso_times, refuse_existing, write_csv
+from tradewind.files import iso_times, refuse_existing, write_table
 from tradewind.settings.base import read_config
 from tradewind.settings.data import DataSettings
 
@@ -66,5 +66,5 @@ def inspect(
     market, doubt = read_market(data, DataSettings.resolve(**(own | settings)))
     inspection = Inspection(market, (doubt, *market.warnings) if doubt else market.warnings)
     if path:
-        write_csv(path, inspection.adjusted())
+        write_table(path, inspection.adjusted())
     return inspection

@@ -11,7 +11,7 @@ from tradewind.data.load import Data, load
 from tradewind.data.market import Market
 from tradewind.data.spelling import some
 from tradewind.errors import UserError
-from tradewind.files import iso_times, refuse_existing, write_csv
+from tradewind.files import iso_times, refuse_existing, write_table
 from tradewind.live.decision import Decider, decide, strangers, without
 from tradewind.live.holdings import Holdings, read_holdings
 from tradewind.settings.live import OrdersSettings
@@ -67,7 +67,7 @@ def orders(
     chosen = deploy.settings_for(model, OrdersSettings, config, **settings)
     result = _next_orders(Decider(model, chosen), load(data, chosen), holdings, chosen)
     if path is not None:
-        write_csv(path, result.orders)
+        write_table(path, result.orders)
     return result
 
 
