@@ -25,9 +25,8 @@ def descend(
 ) -> tuple[Any, optax.OptState]:
     """One step of AdamW, after clipping the gradient's norm. `decay` is a number, or a tree prefix of them."""
     if max_norm is not None:
-        # On a CPU, a dot product is much quicker than a sum of squares.
-        norm = jnp.sqrt(sum(jnp.vdot(leaf, leaf) for leaf in jax.tree.leaves(gradients)))
-        gradients = optax.tree.scale(jnp.minimum(1, max_norm / (norm + 1e-12)), gradients)
+        shrink = jnp.minimum(1, max_norm / (optax.tree.norm(gradients) + 1e-12))
+        gradients = optax.tree.scale(shrink, gradients)
     steps, state = _ADAM.update(gradients, state)
     if decay is not None:
         steps = jax.tree.map(lambda s, d, w: s + d * w, steps, jax.tree.broadcast(decay, weights), weights)

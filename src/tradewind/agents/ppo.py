@@ -47,7 +47,7 @@ class Lesson(NamedTuple):
 
 
 class PPO(eqx.Module):
-    steps: int = param(300_000, "Steps of experience in a whole training.", traced=True, gt=0)
+    steps: int = param(300_000, "Steps of experience in a whole training.", traced=True, gt=0, lt=2**31)
     environments: int = param(32, "Copies of the problem that run side by side.", gt=0)
     twins: int = param(1, "Copies that share each episode's luck, and are judged against each other.", gt=0)
     rollout: int = param(32, "Steps that each copy takes between updates.", gt=0)
@@ -117,9 +117,9 @@ class PPO(eqx.Module):
             carry, losses = jax.lax.scan(learn, carry, deal(deal_key, rows, size, self.epochs))
         return State(*carry, position), {"reward": seen.outcome.reward.mean(), "loss": losses.mean()}
 
-    def _by_part(self, by_slot: Array, active: Array) -> Array:
-        by_slot = jnp.where(active, by_slot, 0)
-        return by_slot.sum(axis=-1, keepdims=True) if self.network == "flat" else by_slot
+    def _by_part(self, by_slot: Array | float, active: Array) -> Array:
+        kept = jnp.where(active, by_slot, 0)
+        return kept.sum(axis=-1, keepdims=True) if self.network == "flat" else kept
 
     def _judge(self, spec: Spec, learner: Learner, memory: tuple[Any, Any], seen: Experience) -> Lesson:
         outcome, active, flat = seen.outcome, seen.observation.active, self.network == "flat"
@@ -130,8 +130,8 @@ class PPO(eqx.Module):
         twins = None if jax.tree.leaves(memory) else self.twins
         observation, breaks = to_rows((seen.observation, ended), twins)
         observation = Pooled.of(observation, spec) if flat else observation
-        values, bootstrap, trace = jnp.zeros_like(rewards), 0.0, 1.0
-        if learner.critic is not None:
+        values, bootstrap, trace = jnp.zeros_like(rewards), jnp.zeros(()), 1.0
+        if learner.critic is not None and seen.bootstrap is not None:
             values = unroll(learner.critic, memory[1], observation, breaks)
             values = (values if twins else values.swapaxes(0, 1)).reshape(rewards.shape)
             bootstrap, trace = seen.bootstrap, self.trace
