@@ -110,6 +110,9 @@ def speed(epochs: int, scratch: Path) -> None:
         print(f"    in a warm process: {_both(fit)} against our {_both(mine)}, {_ratio(fit, mine)}")
         theirs = _whole(peer, fit)
         print(f"    with start-up: {_both(theirs)} against our {_both(whole)}, {_ratio(theirs, whole)}")
+        print(
+            f"    and against our first command, which compiles and trains in full: {_ratio(theirs, first)}"
+        )
 
 
 def _whole(peer: dict, point: dict) -> dict:

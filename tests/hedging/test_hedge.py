@@ -55,6 +55,11 @@ def test_under_costs_it_beats_the_delta_and_the_band(costly):
     assert costly[0].summary["warnings"] == []
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_learning_does_not_stall_in_a_band_too_wide_to_bind(seed):
+    assert tradewind.hedge(fee_bps=50, seed=seed, param={"iterations": 100}).price < 3.06
+
+
 def test_under_expected_shortfall_it_matches_a_tuned_band():
     table = tradewind.hedge(fee_bps=50, objective="expected_shortfall").comparison
     assert table.loc["whalley_wilmott", "risk"] < table.loc["delta", "risk"] - 0.4
@@ -83,8 +88,8 @@ def test_a_saved_model_gives_the_same_answer_and_tomorrows_hedge(costly, cli):
     assert json.loads(printed) == json.loads((out / "summary.json").read_text())
     assert json.loads(printed)["price"] == result.price
 
-    later = {"model": out / "model.tw", "days": 29, "held": 0.5}
-    assert tradewind.hedge(spot=100.2, **later).hedge == pytest.approx(0.5, abs=1e-6)
+    later = {"model": out / "model.tw", "days": 29, "held": 0.51}
+    assert tradewind.hedge(spot=100.2, **later).hedge == 0.51
     risen = tradewind.hedge(spot=105, **later)
     assert 0.65 < risen.hedge < risen.summary["black_scholes"]["delta"]
     assert (risen.summary["settings"]["strike"], risen.summary["warnings"]) == (100, [])

@@ -103,7 +103,7 @@ def reuse(
 
 def stream(seed: int, use: int) -> jax.Array:
     """A random key, made with nothing to compile."""
-    return jax.random.wrap_key_data(np.array([use, seed], np.uint32), impl="threefry2x32")
+    return jax.random.wrap_key_data(jax.device_put(np.array([use, seed], np.uint32)), impl="threefry2x32")
 
 
 def scores_batches(agent: str) -> bool:

@@ -67,7 +67,7 @@ def replayed(env: Intraday, policy: Any) -> dict[str, Worked]:
             _replay(env, policy, np.stack(list(targets.values()), axis=1), patience)
         )
 
-    def work(last: State, left: np.ndarray) -> Worked:
+    def work(last: Any, left: np.ndarray) -> Worked:
         return Worked(left, 1e4 * last.shortfall, 1e4 * (last.shortfall + last.risk), last.passive)
 
     plain = {name: work(*jax.tree.map(lambda x, k=k: x[:, k], followed)) for k, name in enumerate(targets)}

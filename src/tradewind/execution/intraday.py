@@ -106,7 +106,7 @@ class Intraday(eqx.Module):
             state.order,
             state.step + 1,
             left,
-            now.mark,
+            jnp.asarray(now.mark),
             (now.mark - state.mark) / jnp.sqrt(now.variance),
             jnp.log(now.volume / now.usual).clip(-2, 2),
             state.shortfall + lasting - gain,

@@ -62,7 +62,7 @@ def linear(settings: ExecutionSettings) -> tuple[ExecutionSettings, Liquidation]
         deviation=settings.volatility * shares,
         aversion=given["risk_aversion"],
         signal=settings.signal,
-        steps=given["steps"],
+        steps=int(given["steps"]),
     )
     if max(env.fixed, abs(env.impact), env.risk) > 1e30:
         raise UserError("This order's costs pass 1e30. Check the units of its impact and risk aversion.")

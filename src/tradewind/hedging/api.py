@@ -71,7 +71,7 @@ def _learn(problem: Problem) -> Skill:
     episodes = 256 if env.steps <= 64 else 128 if env.steps <= 512 else 64
     if env.measure == "expected_shortfall":
         episodes = max(episodes, round(10 / env.tail))
-    direct = {"iterations": 800, "episodes": episodes, "learning_rate": 0.02, "hidden": (16,)}
+    direct = {"iterations": 800, "episodes": episodes, "learning_rate": 0.03, "hidden": (16,)}
     return skill.learn(KIND, env, settings, direct)
 
 
@@ -107,7 +107,7 @@ def _test(problem: Problem, model: Skill) -> HedgeResult:
             "mean_cost": float(-money * profits.mean()),
             "deviation": float(money * profits.std()),
             "fees": float(money * fees.mean()),
-            "hedge": float(positions[name][0].mean()),
+            "hedge": round(float(positions[name][0].mean()), 6),  # no trade then equals `held` exactly
         }
         | ({} if name == "learned" else contrast(parts["learned"], parts[name]))
         for name, (profits, fees) in accounts.items()

@@ -5,7 +5,7 @@ otherwise left alone. Any position can be reached so, and holding still is easy 
 The agent is shown no delta. Prices are counted in first spots, so every contract looks alike.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -16,7 +16,7 @@ from tradewind.desk.skill import seen
 from tradewind.hedging import formulas
 from tradewind.hedging.paths import BlackScholes
 
-_MENU = tuple((centre / 10, width) for centre in range(-10, 11) for width in (-1.0, 0.0))
+_MENU = tuple((centre / 10, width) for centre in range(-10, 11) for width in (-1.0, 0.5))
 
 
 class State(NamedTuple):
@@ -77,7 +77,8 @@ class Hedging(eqx.Module):
         return seen(jnp.stack([*inputs, state.held + self.put - 0.5][: self.spec.features]))
 
     def position(self, held: Array, action: Array) -> Array:
-        centre, reach = (1 + action[0]) / 2 - self.put, (1 + action[1]) ** 2 / 8
+        # A band teaches only where it binds, so the zero action, at which learning starts, makes it narrow.
+        centre, reach = (1 + action[0]) / 2 - self.put, (1 + action[1]) ** 5 / 64
         return jnp.clip(held, centre - reach, centre + reach)
 
     def step(self, state: State, action: Array, key: Array) -> tuple[State, Outcome]:
@@ -93,7 +94,7 @@ class Hedging(eqx.Module):
         following = State(left, spot, variance, held, value, state.profit + gain)
         return following, Outcome(reward, reward[None], left <= 0, jnp.array(False))
 
-    def risk(self, profits: Array) -> Array:
+    def risk(self, profits: Any) -> Any:
         if self.measure == "entropic":
             return formulas.entropic(profits, self.aversion)
         return formulas.expected_shortfall(profits, self.tail)
