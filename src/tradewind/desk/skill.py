@@ -115,6 +115,8 @@ def learn(kind: str, env: Env, settings: DeskSettings, direct: Mapping[str, Any]
     """Train `settings.agent`. `direct` holds what suits that agent on this problem; `settings.param` wins."""
     known = params.values(registry.make(settings.agent))
     suited = _PATIENT | dict(direct if scores_batches(settings.agent) else {})
+    if "rollout" in known:  # on one slot, a step teaches an on-policy agent little and costs as little
+        suited["steps"] = 3_000_000
     agent = registry.make(settings.agent, {k: v for k, v in suited.items() if k in known} | settings.param)
     trained = train(agent, env, stream(settings.seed, TRAINING))
     problem = settings.model_dump(mode="json", exclude=set(DataSettings.model_fields))
