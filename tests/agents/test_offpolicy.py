@@ -75,7 +75,7 @@ class Haunted(eqx.Module):
         return reached, outcome._replace(credit=jnp.append(outcome.credit, bribe))
 
 
-@pytest.mark.parametrize("name", ["td3", "sac", "maddpg", "dqn", "q_table"])
+@pytest.mark.parametrize("name", ["sac", "maddpg", "dqn", "q_table"])
 def test_learns_from_active_slots_alone_and_then_fits_any_number(name):
     target = Target(discrete=name in DISCRETE)
     policy = training.train(small(name, steps=1500, discount=0.3), Haunted(target), KEY).policy

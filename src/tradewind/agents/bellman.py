@@ -129,7 +129,8 @@ class ActorCritic(Deep):
     def fit(self, critics: Fitted, batch: Transition, goal: Array, progress: Array) -> tuple[Fitted, Array]:
         def loss(online: Sequence[Critic]) -> Array:
             values = (self.value([c], batch.observation, batch.choice, batch.choice) for c in online)
-            return mean(sum(self.penalty(goal - v) for v in values), batch.observation.active) / len(online)
+            penalties: Any = sum(self.penalty(goal - value) for value in values)
+            return mean(penalties, batch.observation.active) / len(online)
 
         value, gradients = jax.value_and_grad(loss)(critics.online)
         return self.descend(critics, gradients, self.learning_rate * (1 - progress)), value

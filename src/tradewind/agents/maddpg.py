@@ -28,7 +28,8 @@ class Team(eqx.Module):
     def __call__(self, memory: None, observation: Observation) -> tuple[None, Array]:
         group = (observation.active.cumsum() - 1) % len(self.actors)
         actions = (actor(None, observation)[1] for actor in self.actors)
-        return None, sum(jnp.where(group[:, None] == k, action, 0) for k, action in enumerate(actions))
+        own: Any = sum(jnp.where(group[:, None] == k, action, 0) for k, action in enumerate(actions))
+        return None, own
 
 
 class Central(Critic):
@@ -43,11 +44,11 @@ class Central(Critic):
 
 class MADDPG(DDPG):
     network: Literal["shared"] = param("shared", "The kind of network.")
-    actors: int = param(3, "Actors, each for its own group of slots; at most one for each slot.", gt=0, le=64)
+    actors: int = param(3, "Actors, each for its own group of slots.", gt=0, le=64)
 
     def policy(self, spec: Spec, key: Array) -> Team:
         actor = super().policy
-        return Team(tuple(actor(spec, k) for k in jax.random.split(key, min(self.actors, spec.slots))))
+        return Team(tuple(actor(spec, k) for k in jax.random.split(key, self.actors)))
 
     def critic(self, spec: Spec, key: Array) -> Central:
         return Central(critic_network(self.network, spec, spec.features + 2 * spec.actions, self.hidden, key))

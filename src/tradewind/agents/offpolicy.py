@@ -35,8 +35,8 @@ class OffPolicy(eqx.Module):
     """An algorithm adds `policy`, `learner`, `explore` and `learn`."""
 
     steps: int = param(10_000, f"Steps of each copy of the problem, in rounds of {ROUND}.", traced=True, gt=0)
-    gather: int = param(512, "Slot steps gathered at once; this sets the number of copies.", gt=0)
-    batch: int = param(1024, "Slot steps behind each gradient step.", gt=0)
+    gather: int = param(512, "Slot steps gathered at once; this sets the number of copies.", gt=0, le=2**16)
+    batch: int = param(1024, "Slot steps behind each gradient step.", gt=0, le=2**20)
     gradient_steps: int = param(1, "Gradient steps after each step.", gt=0)
     replay: int = param(131_072, "Slot steps remembered.", gt=0, le=2**24)
     discount: float = param(0.85, "Worth of a reward one step later.", search=(0.5, 0.97), ge=0, lt=1)

@@ -35,7 +35,7 @@ class Tables(Network):
         """[slot, table]. The bins are equally likely for a standard normal input."""
         shared = jnp.broadcast_to(observation.shared, (len(observation.slots), len(observation.shared)))
         inputs = jnp.concatenate([observation.slots, shared], axis=1)
-        bins = sum(
+        bins: Any = sum(
             (inputs > NormalDist().inv_cdf(k / self.bins)).astype(jnp.int32) for k in range(1, self.bins)
         )
         cells, first = [], 0

@@ -19,7 +19,7 @@ _SMOOTHING_LIMIT = 2.5  # deviations; the paper clips noise of 0.2 at 0.5
 class Learner(NamedTuple):
     actor: Fitted
     critics: Fitted
-    count: Array
+    lessons: Array
     surprise: Any = None
     """For a variant that explores by its last errors."""
 
@@ -80,8 +80,8 @@ class TD3(ActorCritic):
         if self.delay == 1:
             actor = improve(learner.actor)
         else:
-            actor = jax.lax.cond(learner.count % self.delay == 0, improve, lambda same: same, learner.actor)
-        return learner._replace(actor=actor, critics=critics, count=learner.count + 1), loss
+            actor = jax.lax.cond(learner.lessons % self.delay == 0, improve, lambda same: same, learner.actor)
+        return learner._replace(actor=actor, critics=critics, lessons=learner.lessons + 1), loss
 
 
 class DDPG(TD3):
