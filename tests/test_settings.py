@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tradewind.cli import _COMMANDS
+from tradewind.cli import _COMMANDS, app
 from tradewind.settings.study import TuneSettings
 
 
@@ -34,3 +34,15 @@ def test_a_config_saved_by_notepad_is_read(tmp_path):
     (tmp_path / "study.toml").write_bytes("fee_bps = 3\r\nagent = 'ppo, sac'\r\n".encode("utf-8-sig"))
     settings = TuneSettings.resolve(tmp_path / "study.toml")
     assert (settings.fee_bps, settings.agent) == (3, ("ppo", "sac"))
+
+
+@pytest.mark.parametrize("command", ["run prices.csv", "hedge"])
+def test_param_may_be_repeated(command):
+    flags = app.parse_args(f"{command} --param steps=5 --param hidden=8x8".split())[1].kwargs["settings"]
+    assert flags.param == {"steps": "5", "hidden": "8x8"}
+
+
+def test_a_param_beside_a_config_overrides_only_itself(tmp_path):
+    (tmp_path / "study.toml").write_text("[param]\nnetwork = 'flat'\nppo.steps = 9\nppo.clip = 0.1")
+    settings = TuneSettings.resolve(tmp_path / "study.toml", param="steps=5")
+    assert settings.param == {"network": "flat", "ppo.clip": 0.1, "steps": "5"}

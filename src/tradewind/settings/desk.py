@@ -1,22 +1,17 @@
 """What `execute` and `hedge` have in common."""
 
-from typing import Annotated, Any
-
-from cyclopts import Parameter
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from tradewind.settings.base import Date
 from tradewind.settings.data import DataSettings
-from tradewind.settings.learning import _pairs
+from tradewind.settings.learning import Params
 
 MAX_STEPS = 2000
 
 
 class DeskSettings(DataSettings):
     agent: str = Field("direct", description="The agent.")
-    param: Annotated[dict[str, Any], BeforeValidator(_pairs), Parameter(accepts_keys=False)] = Field(
-        {}, description="A parameter of the agent, like `iterations=1000`."
-    )
+    param: Params = Field({}, description="A parameter of the agent, like `iterations=1000`.")
     seed: int = Field(0, ge=0, lt=2**31, description="The random seed.")
     test_start: Date | None = Field(
         None, description="With bars: the first day kept from training. If unset, the last 30% of days are."

@@ -1,9 +1,8 @@
 """What is learned, and how."""
 
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from cyclopts import Parameter
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, GetPydanticSchema
 
 from tradewind.settings.base import Names, Settings
 from tradewind.settings.features import Source
@@ -20,6 +19,15 @@ def _pairs(value: Any) -> Any:
     if not all(isinstance(item, str) and "=" in item for item in items):
         raise ValueError("write each as name=value")
     return dict(item.split("=", 1) for item in items)
+
+
+if TYPE_CHECKING:
+    Params = dict[str, Any]
+else:
+    # A table, or `name=value` items. The command line repeats only the flags that are declared as lists.
+    Params = Annotated[
+        list[str], GetPydanticSchema(lambda _, of: of(dict[str, Any])), BeforeValidator(_pairs)
+    ]
 
 
 class AnchorSettings(Settings):
@@ -53,8 +61,9 @@ class TaskSettings(Settings):
 
 class LearningSettings(TaskSettings, AnchorSettings):
     agent: Names = Field(("direct",), min_length=1, description="The agent. `run` takes several.")
-    param: Annotated[dict[str, Any], BeforeValidator(_pairs), Parameter(accepts_keys=False)] = Field(
-        {}, description="An agent's parameter, like `learning_rate=0.01` or `ppo.hidden=64x64`."
+    param: Params = Field(
+        {},
+        description="An agent's parameter, like `learning_rate=0.01` or `ppo.hidden=64x64`. May be repeated.",
     )
     episode: int = Field(32, ge=2, description="Bars in a training episode.")
     sample_assets: int = Field(64, gt=0, description="The most assets in an episode; more are sampled from.")

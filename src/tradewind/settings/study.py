@@ -26,6 +26,12 @@ class WorkerSettings(Settings):
     )
 
 
+def _overlaid(*tables: Any) -> dict[str, Any]:
+    """A parameter given beside a config overrides that one alone, for every agent unless it names one."""
+    filed, given = (LearningSettings.resolve(param=table).param for table in tables)
+    return {key: value for key, value in filed.items() if key.rpartition(".")[2] not in given} | given
+
+
 class MarketSettings(AnchorSettings, TradingSettings, PredictionSettings, FeatureSettings, DataSettings):
     """All that turns data into the bars, features, rules and anchor that a strategy meets."""
 
@@ -34,6 +40,8 @@ class MarketSettings(AnchorSettings, TradingSettings, PredictionSettings, Featur
         """One study config serves every command, so each passes over the settings of the others."""
         others = (TuneSettings.model_fields | TrainSettings.model_fields).keys() - cls.model_fields
         filed = read_config(Path(config)) if config else {}
+        if "param" in filed.keys() & given.keys():
+            given["param"] = _overlaid(filed["param"], given["param"])
         return super().resolve(**{name: value for name, value in filed.items() if name not in others} | given)
 
 
