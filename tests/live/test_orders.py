@@ -120,3 +120,8 @@ def test_the_command_prints_a_table_or_json_and_writes_csv(cli, model_file, tmp_
     )
     assert "A000" in cli(*command, "--cash", 0)[1]
     assert cli(*command, "--cash", 0, "--out", holdings)[0] == 2
+
+
+def test_a_holding_that_looks_misspelt_is_called_out(model):
+    found = tradewind.orders(stocks(), model=model, cash=1e4, holdings={"A001*": 5})
+    assert "If it is A001" in found.warnings[0]

@@ -12,9 +12,12 @@ from tests.live.accounts import FIRST, Account, closed, eventful, split, stocks,
 from tradewind import UserError
 from tradewind.data.vendors import base, fetch
 from tradewind.live import controls
-from tradewind.live.api import replay, running
+from tradewind.live.api import replay
+from tradewind.live.decision import Decider
 from tradewind.live.hours import Clock
 from tradewind.live.results import report
+from tradewind.settings.live import TradeSettings
+from tradewind.strategy import deploy
 
 
 def assert_same_trades(live, backtest):
@@ -41,14 +44,11 @@ def test_recurrent_memory_survives_restarts():
     assert_same_trades(replay(eventful(), model=model), tradewind.backtest(eventful(), model=model))
 
 
-def test_a_warm_runner_reads_less_history_and_decides_the_same(model, tmp_path):
-    paper, market = Account(tmp_path, model), eventful()
-    with running(lambda: market.take(slice(paper.bar + 1)), model, tmp_path, {}, paper.clock) as runner:
-        for bar in range(FIRST, len(market)):
-            paper.at(bar).now += 600
-            runner.turn()
-        assert len(runner.decider.inputs(market, len(market) - 1).market) < 150
-    assert_same_trades(report(tmp_path), tradewind.backtest(market, model=model))
+def test_a_warm_runner_reads_less_history_and_decides_the_same(model):
+    market, decider = eventful(), Decider(model, deploy.settings_for(model, TradeSettings))
+    cold, warm = (len(decider.inputs(market, len(market) - 1).market) for _ in range(2))
+    assert warm < 150 < cold
+    assert_same_trades(replay(market, model=model, restart=False), tradewind.backtest(market, model=model))
 
 
 def test_a_second_run_on_the_same_bar_does_nothing(account):

@@ -29,7 +29,13 @@ def orders(
 ) -> None:
     from tradewind.live.orders import orders
 
-    options = {"cash": None, "holdings": holdings, "out": out, "overwrite": overwrite} | given(settings)
+    options: dict[str, Any] = {
+        "cash": None,
+        "holdings": holdings,
+        "out": out,
+        "overwrite": overwrite,
+        **given(settings),
+    }
     found = orders(data, model=model, config=config, **options).summary()
     if json:
         print(to_json(found))

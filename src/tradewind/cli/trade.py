@@ -136,19 +136,20 @@ def replay(
         str | None, Parameter(help="The first decision; the bar after training if unset.")
     ] = None,
     end: Annotated[str | None, Parameter(help="The last date to use.")] = None,
+    restart: Annotated[bool, Parameter(help="A new runner for each bar. One for all is quicker.")] = True,
     out: Page = None,
     config: Config = None,
     overwrite: Overwrite = False,
     json: Json = False,
     settings: Settings = None,
 ) -> None:
-    """Rehearse on old bars with a throwaway paper account, restarting at each."""
+    """Rehearse on old bars with a throwaway paper account."""
     from tradewind.live.api import replay
 
     if out:
         refuse_existing(out, overwrite)
     _results(
-        replay(data, model=model, start=start, end=end, config=config, **given(settings)),
+        replay(data, model=model, start=start, end=end, restart=restart, config=config, **given(settings)),
         out,
         overwrite,
         json,

@@ -3,7 +3,6 @@
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -132,12 +131,14 @@ def replay(
     model: Model | str | Path,
     start: str | None = None,
     end: str | None = None,
+    restart: bool = True,
     config: str | Path | None = None,
     **settings: Any,
 ) -> LiveResults:
-    """Feed old bars one by one to a throwaway paper account, with a new runner for each.
+    """Feed old bars one by one to a throwaway paper account.
 
-    It starts after the model's training unless `start` says otherwise.
+    It starts after the model's training unless `start` says otherwise. With `restart` each bar gets a new
+    runner, as under cron. Without, one runner takes them all, which is much quicker.
     """
     given, opened = _given(config, settings), deploy.open_model(model)
     chosen = deploy.settings_for(opened, TradeSettings, **given)
@@ -149,11 +150,16 @@ def replay(
     if len(bars) < 2:
         raise UserError("A replay needs at least two bars. Give later bars than the model saw, or a --start.")
     hours = Hours.of(market, chosen.calendar)
+    bar = bars[0]
+    clock = Clock(lambda: hours.after(market.times[bar]).complete)
+
+    def feed() -> Data:
+        return market.take(slice(bar + 1))
+
     with tempfile.TemporaryDirectory() as account:
-        for bar in bars:
-            clock = Clock(partial(float, hours.after(market.times[bar]).complete))
-            with running(
-                market.take(slice(bar + 1)), model if bar == bars[0] else None, account, given, clock
-            ) as runner:
-                _once(runner)
+        for stint in [[each] for each in bars] if restart else [list(bars)]:
+            with running(feed, model if stint[0] == bars[0] else None, account, given, clock) as runner:
+                for bar in stint:  # noqa: B007  the clock and the feed read it
+                    runner.due = 0.0
+                    _once(runner)
         return report(account)

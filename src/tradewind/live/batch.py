@@ -40,13 +40,15 @@ def add_orders(
     max_order: float | None,
 ) -> list[str]:
     """Store (units, held, close, lot) for each symbol, and name those that `max_order` cut."""
-    uid, cut = journal.get("uid"), []
+    # By bar, not by row, so that a journal restored from a backup gives no old id to a new decision.
+    (row,), cut = journal.batches("id = ?", batch), []
+    decision = f"{journal.get('uid')} {f'flatten {batch} {row.opens}' if row.flatten else row.bar}"
     for symbol, (units, held, close, lot) in wanted.items():
         allowed = limited(units, close, max_order, lot)
         cut += [symbol] * (allowed != units)
         for stage, part in _parts(allowed or units, held):
             # 32 hexadecimal digits suit Alpaca, Binance, OKX and Kraken alike.
-            name = hashlib.sha256(f"{uid} {batch} {stage} {symbol}".encode()).hexdigest()[:32]
+            name = hashlib.sha256(f"{decision} {stage} {symbol}".encode()).hexdigest()[:32]
             order = Order(name, batch, symbol, stage, part, held, close, lot)
             if not allowed:
                 order = order._replace(status=TOO_SMALL, note="one lot is over max_order")

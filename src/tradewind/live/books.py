@@ -120,6 +120,10 @@ class Books(NamedTuple):
         state = replace(state, reasons=settle.held_back(state, [o for o in orders if o.status != OPEN]))
         if self.broker is None:
             fills = paper.execute(journal, state, self.leg.rules, bar, restated)
+            for asset in np.flatnonzero(bar.expired & (state.account.units != 0)):
+                journal.log(
+                    self.now, f"At {stamp}, {state.symbols[asset]} was cashed out: its bars have ceased."
+                )
         else:
             fills = settle.broker_fills(state, orders, bar)
         opens = dict(zip(state.symbols, bar.open.tolist(), strict=True))

@@ -60,7 +60,9 @@ def approve(batch: int, account: Account = None, *, clock: Clock | None = None) 
     with Journal(account) as journal:
         with journal.transaction():
             found = _approvable(journal, batch, now)
-            minutes = journal.get("settings", {}).get("approval_minutes", SafetySettings().approval_minutes)
+            minutes = journal.get("settings", {}).get(
+                "approval_minutes", SafetySettings.resolve().approval_minutes
+            )
             until = min(max(now, found.opens) + 60 * minutes, found.expires)
             journal.amend(found, approved_until=until)
             journal.log(now, f"Batch {batch} is approved until {stamp(until)}.")

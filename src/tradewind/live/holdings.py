@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ import pandas as pd
 from tradewind.data import tables
 from tradewind.data.spelling import locate, spelling
 
-Holdings = str | Path | pd.DataFrame | pd.Series | Mapping[str, float]
+Holdings: TypeAlias = str | Path | pd.DataFrame | pd.Series | Mapping[str, float]
 _ENTRY = ("entry", "entry price", "avg entry price", "average price", "avg price", "average cost", "avg cost")
 
 
@@ -24,8 +25,6 @@ def read_holdings(source: Holdings, symbols: tuple[str, ...], decimal: str | Non
     if table.empty:
         return pd.DataFrame({"symbol": [], "units": [], "entry": [], "asset": np.zeros(0, int)})
     names, units = tables.parse_symbols(table, symbol), tables.parse_numbers(table, size, blanks=False)
-    if not np.isfinite(units).all():
-        raise tables.cell_error(table, size, int(np.isfinite(units).argmin()), "is not a number of units")
 
     entry = np.full(len(table), np.nan)
     if column := tables.find_column(table, *_ENTRY):

@@ -1,5 +1,6 @@
 """The next orders, for someone who places them by hand."""
 
+import difflib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -88,6 +89,12 @@ def _next_orders(
     priced = np.append(~np.isnan(market.last_close[last]), False)[held["asset"]]
     for symbol in held["symbol"][~priced]:
         skipped[symbol] = "outside the model's universe or the data, so it is left alone and not counted"
+        if symbol not in (*outside, *market.symbols) and (
+            like := difflib.get_close_matches(symbol.upper(), market.symbols, 1, 0.75)
+        ):
+            warnings.append(
+                f"The holding {symbol} is not counted. If it is {like[0]}, spell it so, and ask again."
+            )
     held = held[priced]
 
     start = last if held.empty else _backtest_start(model, market)
@@ -137,7 +144,7 @@ def _account(tape: Any, bar: int, settings: OrdersSettings, held: pd.DataFrame) 
         raise UserError(
             f"The holding of {symbol} is negative, and this model is long only. Pass --short if it is a short."
         )
-    return account._replace(entry=np.where(np.isnan(entry), close, entry))  # type: ignore[arg-type]
+    return account._replace(entry=np.where(np.isnan(entry), close, entry))
 
 
 def describe(planned: Orders, market: Market) -> tuple[pd.DataFrame, dict[str, str]]:

@@ -37,7 +37,7 @@ def retrain(journal: Journal, model: Model, market: Market, settings: TradeSetti
 
     # Written first: training that kills the process must not be tried again on every start.
     journal.set("retrained", label(market, len(market) - 1))
-    given = _as_trained(model) | settings.part(MarketSettings) | {"end": None}
+    given: dict[str, Any] = _as_trained(model) | settings.part(MarketSettings) | {"end": None}
     given |= _costs(journal, now) if settings.learn_costs else {}
     try:
         # Validation judges the file as it reads back, which is what would trade.

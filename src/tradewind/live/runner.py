@@ -157,4 +157,4 @@ class Runner:
                     books.now, f"No orders for {some(symbols[lost])}: zero or missing price at {state.bar}."
                 )
             reasons = planned.reasons | np.where(np.isin(symbols, cut), HELD_BACK, np.int32(0))
-            replace(state, reasons=reasons, decided=True).save(journal)
+            replace(state, reasons=np.asarray(reasons), decided=True).save(journal)
