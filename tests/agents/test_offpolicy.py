@@ -219,14 +219,14 @@ def test_an_update_does_not_copy_the_buffer():
 
 
 @pytest.mark.parametrize("name", CONTINUOUS)
-def test_a_discrete_task_is_refused_with_agents_that_work(name):
-    with pytest.raises(UserError, match="dqn, q_table"):
+def test_a_discrete_task_is_refused(name):
+    with pytest.raises(UserError, match="continuous actions"):
         registry.make(name).policy(Target(discrete=True).spec, KEY)
 
 
 @pytest.mark.parametrize("name", DISCRETE)
 def test_a_task_with_no_menu_is_refused(name):
-    with pytest.raises(UserError, match="sac, td3"):
+    with pytest.raises(UserError, match="menu"):
         registry.make(name).policy(replace(Target().spec, menu=MENU[:1]), KEY)
 
 

@@ -107,10 +107,7 @@ class ActorCritic(Deep):
 
     def check(self, spec: Spec) -> None:
         if spec.discrete:
-            raise UserError(
-                "This agent needs continuous actions, and the task has discrete ones. Choose a continuous "
-                "task, or one of the agents dqn, q_table, ppo, ppo_lstm, a2c and reinforce."
-            )
+            raise UserError("This agent needs continuous actions.")
 
     def critic(self, spec: Spec, key: Array) -> Critic:
         return Critic(critic_network(self.network, spec, spec.actions, self.hidden, key))

@@ -27,10 +27,7 @@ class Chooser(OffPolicy):
 
     def menu(self, spec: Spec) -> tuple[tuple[float, ...], ...]:
         if len(spec.menu) < 2:
-            raise UserError(
-                "This agent picks from a menu of actions, and the task has none. "
-                "Choose one of the agents ppo, sac, td3 and ddpg."
-            )
+            raise UserError("This agent picks from a menu of actions, and the task has none.")
         return spec.menu
 
     def explore(self, learner: Any, observation: Observation, key: Array, progress: Array) -> Array:
