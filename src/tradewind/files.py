@@ -35,7 +35,7 @@ def refuse_existing(path: str | Path, overwrite: bool) -> Path:
     if path.is_dir():
         raise UserError(f"{path} is a folder. Give the name of a file to write.")
     if path.suffix.lower() in (".xlsx", ".xls", ".feather"):
-        raise UserError(f"Tradewind does not write {path.suffix} files. Tables go to .csv or .parquet.")
+        raise UserError(f"Tradewind does not write {path.suffix} files. Tables go to .parquet or .csv.")
     if path.exists() and not overwrite:
         raise UserError(f"{path} already exists. Choose another name, or pass --overwrite.")
     return path

@@ -90,4 +90,9 @@ def _tilted(rules: Rules, anchor: Array, score: Array, equal: Array) -> Array:
     weights = anchor + jnp.maximum(jnp.abs(anchor), equal) * stretch
     if not rules.short:
         weights = jnp.where(weights < 0, 0, weights)
-    return weights * fraction(rules.leverage, jnp.abs(weights).sum())
+    gross = jnp.abs(weights).sum()
+    # A lone asset at the limit has no gradient, and could never learn to sell. This adds one, and no weight.
+    stuck = (equal == 1) & (gross > rules.leverage)
+    return weights * fraction(rules.leverage, gross) + jnp.where(
+        stuck, score - jax.lax.stop_gradient(score), 0
+    )

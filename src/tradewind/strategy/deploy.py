@@ -53,7 +53,8 @@ def settings_for(model: Model, kind: type[S], config: str | Path | None = None, 
             continue
         if name not in supplied:
             was = f" ({label(model.settings[name])})" if name in model.settings else ""
-            raise UserError(f"This model was trained with your {name}{was}. Pass it again, as you did then.")
+            flag = {"feature": "feature-function", "joined": "join"}.get(name.split()[0], name)
+            raise UserError(f"This model was trained with your {name}{was}. Pass it again, with --{flag}.")
         if supplied[name] != fingerprint:
             raise UserError(
                 f"Your {name} has changed since this model was trained. Restore it, or train again."

@@ -1,6 +1,7 @@
 """What a study says while it works. It all goes to standard error."""
 
 import contextlib
+import importlib.util
 from collections.abc import Iterator
 
 from rich import progress as bars
@@ -32,7 +33,8 @@ class Progress:
 def showing(quiet: bool = False) -> Iterator[Progress]:
     console = Console(stderr=True)
     columns = *bars.Progress.get_default_columns()[:2], bars.MofNCompleteColumn(), bars.TimeRemainingColumn()
-    hidden = quiet or not (console.is_terminal or console.is_jupyter)
+    drawable = importlib.util.find_spec("ipywidgets") if console.is_jupyter else console.is_terminal
+    hidden = quiet or not drawable
     with bars.Progress(
         *columns, console=console, transient=True, disable=hidden, refresh_per_second=4
     ) as display:

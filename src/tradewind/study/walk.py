@@ -59,6 +59,10 @@ def _stamp(times: pd.DatetimeIndex, bar: int) -> str:
     return iso_times(times[[0, -1, bar]])[-1]
 
 
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
 def _default_test_start(times: pd.DatetimeIndex) -> int:
     """About 70% of the way through, on a round date if one is near."""
     bar = int(0.7 * len(times))
@@ -136,9 +140,9 @@ def walk(
         )
     chosen = "" if settings.test_start else " (chosen for you; set it with --test-start)"
     progress.say(
-        f"{len(market.symbols)} symbols, {market.periods_per_year:g} bars a year. Testing from "
+        f"{_count(len(market.symbols), 'symbol')}, {market.periods_per_year:g} bars a year. Testing from "
         f"{_stamp(market.times, folds[0].test.start)}{chosen} to {_stamp(market.times, -1)}: "
-        f"{len(folds)} fold{'s' * (len(folds) > 1)} × {settings.seeds} seed{'s' * (settings.seeds > 1)}."
+        f"{_count(len(folds), 'fold')} × {_count(settings.seeds, 'seed')}."
     )
 
     lessons, searches = lessons_for(inputs, params, windows), {}
