@@ -25,6 +25,8 @@ from tradewind.strategy.kinds import Follow, Tilt
 _COSTS = "fee buy_tax sell_tax fixed_fee share_fee spread slippage impact borrow margin_interest"
 _TRACK_RECORD = "track_record", "Is the record long enough?"
 AGREEMENT = 0.8
+LEAST_GAIN, _LEAST_ALPHA = 0.005, 0.0005
+"""Anything smaller is shown as 0, and is what a copy of the anchor gets by rounding."""
 
 
 class Check(NamedTuple):
@@ -67,7 +69,7 @@ class _Pair:
             *(Record.of(change(each.entry), self.contest.inputs) for each in (self.ours, self.anchor))
         )
         detail = f"Sharpe ratio over the anchor's; {self.gain(self.ours, self.anchor):+.2f} as tested. Must be over 0."
-        return Check(name, question, detail, gain, "sharpe", gain > 0)
+        return Check(name, question, detail, gain, "sharpe", gain > LEAST_GAIN)
 
 
 def run_checks(contest: Contest, candidate: str) -> list[Check]:
@@ -117,7 +119,7 @@ def _regimes(pair: _Pair) -> list[Check]:
             detail = (
                 f"Alpha a year in {spells.sum()} of {len(spells)} spells of {length:,} bars. Must be over 0."
             )
-            check = check._replace(detail=detail, value=value, unit="return", passed=value > 0)
+            check = check._replace(detail=detail, value=value, unit="return", passed=value > _LEAST_ALPHA)
         checks.append(check)
     return checks
 
@@ -181,6 +183,6 @@ def _seeds(pair: _Pair, candidate: str) -> Check:
     gains = np.array([pair.gain(record, pair.anchor) for record in pair.contest.seeds[candidate]])
     if len(gains) < 2:
         return check
-    share = float((gains > 0).mean())
+    share = float((gains > LEAST_GAIN).mean())
     detail = f"Ungated seeds that beat the anchor ({gains.min():+.2f} to {gains.max():+.2f}). Needs {AGREEMENT:.0%}."
     return check._replace(detail=detail, value=share, unit="share", passed=share >= AGREEMENT)

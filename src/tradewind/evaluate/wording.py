@@ -83,7 +83,7 @@ def _gate(contest: Contest, name: str, walk: Walk) -> str:
         (learner for model in walk.models for learner in model.learners), key=lambda learner: learner.score
     )
     return (
-        f"The gate never opened. At best the agent was {best.held_out_gain:+.2f} of Sharpe ratio from the anchor on "
+        f"The gate never opened. At best the agent was {best.held_out_gain:+z.2f} of Sharpe ratio from the anchor on "
         f"held-out blocks, a score of {best.score:.1f}; the gate opens above {OPENS_AT:g}. {ungated}"
     )
 

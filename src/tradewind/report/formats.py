@@ -9,18 +9,18 @@ LABELS = {"edge": "Edge", "no_edge": "No edge", "inconclusive": "Inconclusive"}
 RESULTS = {True: "Pass", False: "Fail", None: "Not run"}
 
 
-def _format(spec: str) -> Callable[[Any], str]:
+def _format(spec: str, unit: str = "") -> Callable[[Any], str]:
     def written(value: Any) -> str:
         if value is None or not math.isfinite(value):
             return NONE
-        return format(value, spec) if abs(value) < (1e4 if "%" in spec else 1e13) else f"{value:.1e}"
+        return format(value, spec) + unit if abs(value) < (1e4 if "%" in spec else 1e13) else f"{value:.1e}"
 
     return written
 
 
 ratio, gain, money = _format("z,.2f"), _format("+z,.2f"), _format("z,.0f")
 percent, share, times = _format("z,.1%"), _format("z.0%"), _format(",.1f")
-UNITS = {"sharpe": gain, "share": share, "return": _format("+z,.1%"), "years": _format(",.3g")}
+UNITS = {"sharpe": gain, "share": share, "return": _format("+z,.1%"), "years": _format(",.3g", " years")}
 METRICS = {
     "sharpe": ("Sharpe", ratio),
     "annual_return": ("Return", percent),

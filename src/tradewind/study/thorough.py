@@ -8,7 +8,7 @@ import numpy as np
 
 from tradewind.agents import registry, weights
 from tradewind.errors import UserError
-from tradewind.evaluate.checks import AGREEMENT, Check
+from tradewind.evaluate.checks import AGREEMENT, LEAST_GAIN, Check
 from tradewind.evaluate.contest import Contest, Walk, scheduled
 from tradewind.evaluate.record import Record
 from tradewind.splits import Purged, Run, paths, purged
@@ -65,7 +65,8 @@ def _unseen_assets(inputs: Inputs, tested: Walk, progress: Progress) -> dict[str
     detail = (
         f"Sharpe over the anchor on {(~even).sum()} assets, trained on {even.sum()} others. Must be over 0."
     )
-    return {"value": gain * market.periods_per_year**0.5, "passed": gain > 0, "detail": detail}
+    annual = market.periods_per_year**0.5
+    return {"value": gain * annual, "passed": gain * annual > LEAST_GAIN, "detail": detail}
 
 
 def _other_paths(inputs: Inputs, tested: Walk, progress: Progress) -> dict[str, Any]:
@@ -95,7 +96,7 @@ def _other_paths(inputs: Inputs, tested: Walk, progress: Progress) -> dict[str, 
             for k, block in zip(path, groups, strict=True)
         ]
         gains.append(gate.gain(np.concatenate(pieces), anchor).sharpe * inputs.market.periods_per_year**0.5)
-    share = float(np.mean(np.array(gains) > 0))
+    share = float(np.mean(np.array(gains) > LEAST_GAIN))
     detail = (
         f"Of {len(gains)} purged, cross-validated paths, those that beat the anchor "
         f"({min(gains):+.2f} to {max(gains):+.2f}). Needs {AGREEMENT:.0%}."
