@@ -5,7 +5,8 @@
 Everyone trains an actor and a critic of two tanh layers of 64, on 301 inputs and 30 actions, with the same
 rollouts, batches and epochs. Tradewind runs its whole simulator on the `shares` task, FinRL its own
 environment, and rejax an environment that costs nothing. Figures are medians of three runs (one for FinRL),
-with compile time apart. With `twins`, sets of 16 environments trade the same bars and share the first layer's
+with compile time apart. A study's worker has one thread, and so uses one core.
+With `twins`, sets of 16 environments trade the same bars and share the first layer's
 work on the market features.
 """
 
@@ -15,6 +16,7 @@ import time
 import jax
 
 from benchmarks.peers import rate, run_peer
+from tradewind import jobs
 from tradewind.agents import registry, training
 from tradewind.data import synthetic
 from tradewind.settings.study import TrainSettings
@@ -91,6 +93,9 @@ def main():
         for peer, run in peers.items():
             show(f"{name}: {peer}", run, {})
         show(f"{name}: Tradewind", ours(env, row), peers)
+        with jobs.pool(None, workers=2) as start:
+            (timing,) = start(lambda _, row: ours(market(), row), [row])
+            show(f"{name}: in one worker", timing.result(), peers)
         if row["environments"] > 1:
             show(f"{name}: Tradewind, twins", ours(env, row | {"twins": 16}), peers)
 

@@ -125,7 +125,6 @@ def test_the_members_that_fetch_writes_read_back_the_same(cli, tmp_path):
 
 def test_two_sources_agree_on_the_sp500(shared):
     from tradewind.data.load import load
-
     from tradewind.settings.data import DataSettings
 
     market = load(shared / "data/panels/sp500_survivorship_free_daily.parquet", DataSettings(jumps="real"))

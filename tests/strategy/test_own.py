@@ -75,3 +75,52 @@ def test_an_agent_improves_on_the_users_weights_and_needs_them_again():
     with pytest.raises(tradewind.UserError, match="your anchor"):
         tradewind.backtest(small(), model=results.model)
     assert "anchor" in tradewind.backtest(small(), model=results.model, anchor=anchor).equity
+
+
+def hourly(zone=None):
+    frame = small().take(slice(100)).to_frame()
+    frame["time"] = pd.date_range("2021-01-05", periods=100, freq="h", tz=zone).repeat(4)
+    return frame
+
+
+def first_fill(data, time, **settings):
+    trades = tradewind.backtest(data, weights=table([(time, "a000", 0.5)]), **settings).trades
+    return trades.loc[trades["strategy"] == "weights", "time"].iloc[0]
+
+
+def test_weights_keep_the_clock_of_the_bars():
+    zone = "America/New_York"
+    expected = pd.Timestamp("2021-01-06 11:00", tz=zone)
+    assert first_fill(hourly(), "2021-01-06 10:00", timezone=zone) == expected
+    assert first_fill(hourly(zone), "2021-01-06 10:00-05:00") == expected
+    assert first_fill(hourly(), "2021-01-05 10:00", timezone=zone, start="2021-01-06 10:00") == expected
+    for stamp in ("2000-01-06 00:00+11:00", "2000-01-06 16:00-05:00"):
+        assert first_fill(small(), stamp) == pd.Timestamp("2000-01-07")
+    assert first_fill(small(), "01/02/2000", date_order="dmy") == pd.Timestamp("2000-02-02")
+
+
+@pytest.mark.parametrize(("time", "cause"), [("2021-01-06", "intraday"), ("2021-01-06 10:00", "--timezone")])
+def test_a_time_that_could_look_ahead_is_refused(time, cause):
+    with pytest.raises(tradewind.UserError, match=cause):
+        first_fill(hourly("America/New_York"), time)
+
+
+def test_a_blank_row_is_no_decision():
+    wide = table().pivot(index="time", columns="symbol", values="weight")
+    padded = wide.set_axis(pd.to_datetime(wide.index)).reindex(small().times).rename_axis("time")
+    pd.testing.assert_series_equal(equity(padded), equity(wide))
+
+
+def test_an_anchor_that_is_in_cash_by_accident_is_refused():
+    with pytest.raises(tradewind.UserError, match="no decision by"):
+        tradewind.backtest(small(), baseline="buy_and_hold", anchor=table(), start="2000-01-10")
+    with pytest.raises(tradewind.UserError, match="holds nothing"):
+        tradewind.backtest(small().to_frame().assign(vix=1.0), baseline="buy_and_hold", anchor="signal:vix")
+    with pytest.raises(tradewind.UserError, match="only buys"):
+        tradewind.backtest(small(), baseline="momentum", neutral=True)
+
+
+def test_an_order_lost_to_a_pause_is_reported():
+    paused = small().to_frame().query("symbol != 'A000' or time != '2000-02-02'")
+    warnings = tradewind.backtest(paused, weights=table()).summary["warnings"]
+    assert any(warning.startswith("1 of the weights' orders") for warning in warnings)

@@ -89,3 +89,16 @@ def test_bars_that_a_model_trained_on_cannot_show_an_edge(cli, prices, study, tm
     assert summary["strategies"]["model"]["sharpe"] > summary["strategies"]["equal_weight"]["sharpe"] + 2
     assert (status, "In sample" in output) == (0, True)
     assert summary["verdict"]["label"] != "edge"
+
+
+def test_bars_after_the_end_do_not_set_the_length_of_a_year(cli, tmp_path):
+    coin = pd.DataFrame({"time": pd.date_range("2002-05-01", periods=1500), "symbol": "COIN", "close": 1.0})
+    pd.concat([small().to_frame()[["time", "symbol", "close"]], coin]).to_csv(tmp_path / "p.csv", index=False)
+    options = "--baseline", "cash", "--end", "2002-04-19", "--out", tmp_path / "out", "--json"
+    assert json.loads(cli("backtest", tmp_path / "p.csv", *options)[1])["periods_per_year"] == 252
+
+
+def test_results_inside_the_data_folder_are_not_read_as_bars(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    small().to_frame().to_csv("prices.csv", index=False)
+    assert [cli("backtest", ".", "--baseline", "equal_weight", "--workers", 2)[0] for _ in range(2)] == [0, 0]

@@ -10,6 +10,7 @@ from tradewind.files import to_json
 from tradewind.settings.study import BacktestSettings, RunSettings, TrainSettings, TuneSettings
 
 Folder = Annotated[Path | None, Parameter(help="The folder for results; a new one under runs/ if unset.")]
+Workers = Annotated[int | None, Parameter(help=RunSettings.model_fields["workers"].description)]
 
 
 def _finish(function: Any, name: str, out: Path | None, json: bool, *data: Any, **options: Any) -> None:
@@ -25,10 +26,12 @@ def _name(data: list[Path]) -> str:
     return data[0].resolve().name.partition(".")[0] or "study"
 
 
-def demo(*, out: Folder = None, overwrite: Overwrite = False, json: Json = False) -> None:
+def demo(
+    *, out: Folder = None, workers: Workers = None, overwrite: Overwrite = False, json: Json = False
+) -> None:
     from tradewind.study import api
 
-    _finish(api.demo, "demo", out, json, overwrite=overwrite)
+    _finish(api.demo, "demo", out, json, overwrite=overwrite, **({"workers": workers} if workers else {}))
 
 
 def run(

@@ -142,6 +142,8 @@ def _files(folder: Path, notes: list[str]) -> list[Path]:
     aside = re.compile(r"\.|~\$|__MACOSX|(readme|licen[cs]e)\b", re.IGNORECASE)
     files = [file for file in sorted(folder.rglob("*")) if not file.is_dir()]
     files = [file for file in files if not any(map(aside.match, file.relative_to(folder).parts))]
+    results = {file.parent for file in files if file.name == "equity.csv"} - {folder}  # of earlier runs
+    files = [file for file in files if file.parent not in results]
     tables = [file for file in files if file.suffix.lower() in SUFFIXES]
     if not tables:
         raise UserError(f"{folder} holds no CSV, Parquet, Feather or xlsx file.")

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
 import pandas as pd
@@ -54,6 +54,11 @@ class Market:
 
     def __len__(self) -> int:
         return len(self.times)
+
+    @property
+    def zone(self) -> str | None:
+        """The time zone in which the user writes times, if one was named."""
+        return cast("str | None", self.read_with.get("timezone"))
 
     @cached_property
     def tradable(self) -> np.ndarray:
@@ -105,6 +110,8 @@ class Market:
                 time = pd.Period(text).end_time.floor("s")
         except ValueError:
             raise UserError(f"Cannot read {str(when)!r} as a date. Write it like 2019-01-31.") from None
+        if time.tz is None and self.times.tz is not None and self.zone:
+            time = time.tz_localize(self.zone, ambiguous=side == "start", nonexistent="shift_forward")
         time = time.tz_localize(self.times.tz) if time.tz is None or self.times.tz is None else time
         return int(self.times.searchsorted(time, side="left" if side == "start" else "right"))
 

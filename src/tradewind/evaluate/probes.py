@@ -16,7 +16,7 @@ from tradewind.splits import Run
 from tradewind.strategy import deploy
 from tradewind.strategy.inputs import Inputs
 from tradewind.strategy.model import Model
-from tradewind.strategy.replay import Leg, opening, replay
+from tradewind.strategy.replay import Leg, replay
 
 PERCENTILES = (10, 30, 50, 70, 90)
 _BARS = 250
@@ -28,8 +28,7 @@ _SAMPLES = 64
 def _positions(leg: Leg, tape: Tape, inputs: Inputs) -> np.ndarray:
     """[step, asset]: weights, for an account that starts with the anchor's book."""
     cash, frames = inputs.settings.cash, tape.frames
-    start = frames.anchor.before[0]
-    account = opening(tape, 0, cash * (1 - start.sum()), cash * start / frames.bar.close[0])
+    account = Account.holding(frames.anchor.before[0], cash, frames.bar.close[0])
     result = replay([leg], tape, account, detail=True)
     equity = np.append(cash, result.totals.equity)
     times, symbols = inputs.market.times[: len(equity)], inputs.market.symbols
@@ -99,8 +98,7 @@ def _choices(policies: Any, scalers: Any, frames: Frame) -> jax.Array:
     """[policy, bar, asset]: each policy's main action, for an account that holds the anchor."""
 
     def observe(frame: Frame) -> Any:
-        weights, close = frame.anchor.before, frame.bar.close
-        return view.observe(frame.scaled(scalers), Account.of(1 - weights.sum(), weights / close, close))
+        return view.observe(frame.scaled(scalers), Account.holding(frame.anchor.before, 1.0, frame.bar.close))
 
     def act(policy: Any) -> jax.Array:
         memory = policy.start(frames.bar.close.shape[1])

@@ -91,12 +91,10 @@ class Record:
         flows = (dividends - detail.units * detail.price - detail.fee).sum(axis=0)
         return flows + detail.held[-1] * bar.close[self.entry.bars.stop - 1]
 
-    def orders(self, filled_only: bool = False) -> pd.DataFrame:
+    def orders(self) -> pd.DataFrame:
         """Every order: the units wanted, the units filled, and why they differ."""
         detail = self.detail
-        shown = detail.units != 0
-        if not filled_only:
-            shown |= (detail.wanted != 0) & (detail.reasons != 0)
+        shown = (detail.units != 0) | ((detail.wanted != 0) & (detail.reasons != 0))
         step, asset = np.nonzero(shown)
         codes, distinct = pd.factorize(detail.reasons[shown])
         return pd.DataFrame(

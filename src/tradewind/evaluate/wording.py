@@ -59,7 +59,12 @@ def reasons(contest: Contest, name: str, finding: Finding, trials: Trials) -> li
             f"The first {skipped:,} bars informed training or tuning, so the verdict leaves them out."
         )
     if name in contest.walks:
-        said.append(_gate(contest, name, contest.walks[name]))
+        walk = contest.walks[name]
+        said.append(_gate(contest, name, walk))
+        if round(walk.final.gate, 2) != round(walk.models[-1].gate, 2):
+            said.append(
+                f"The saved model, trained on all the bars, has its own gate: {walk.final.gate:.0%} open."
+            )
     return said
 
 

@@ -67,6 +67,7 @@ class TrainSettings(WorkerSettings, TunedSettings, ModelSettings):
 
 
 class BacktestSettings(VerdictSettings, MarketSettings):
+    workers: int | None = Field(None, gt=0, description="Has no effect here: a backtest is one job.")
     start: Date | None = Field(
         None, description="The first decision; for a model, the bar after its training if unset."
     )

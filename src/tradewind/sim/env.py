@@ -85,9 +85,7 @@ class MarketEnv(eqx.Module):
     def start(self, bar: Array, end: Array, assets: Array | None = None, *, invested: bool = False) -> State:
         """The state at `bar`, in cash or holding the anchor."""
         frame = self._frame(bar, assets)
-        weights = frame.anchor.before * invested
-        cash = self.cash * (1 - weights.sum())
-        account = Account.of(cash, weights * self.cash / frame.bar.close, frame.bar.close)
+        account = Account.holding(frame.anchor.before * invested, self.cash, frame.bar.close)
         variance = jnp.asarray(self.volatility**2, account.equity.dtype)
         moments = Moments(0 * variance, variance, variance / 2)
         return State(bar, end, account, account.equity, moments, variance, assets)

@@ -59,6 +59,10 @@ class Account(NamedTuple):
         wait, unfinished = xp.zeros(close.shape, dtype="int32"), xp.zeros(close.shape, dtype=bool)
         return cls(cash, units, equity, close, equity, xp.asarray(False), wait, unfinished)
 
+    @classmethod
+    def holding(cls, weights: Array, equity: Array | float, close: Array) -> "Account":
+        return cls.of(equity * (1 - weights.sum()), weights * equity / close, close)
+
     def weights(self, bar: Bar) -> Array:
         return self.units * bar.close * (1 / jnp.where(self.equity > 0, self.equity, jnp.inf))
 

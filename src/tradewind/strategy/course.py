@@ -33,6 +33,11 @@ def find_reward(settings: TaskSettings) -> rewards.Reward:
     return rewards.REWARDS[settings.reward]
 
 
+def embargoed(window: Run, episode: int, blocks: int, held_out: int = 1) -> list[Purged]:
+    """Purged splits with an embargo of one episode, or less where that would eat the window."""
+    return purged(window, blocks, held_out, purge=1, embargo=min(episode, window.bars // (8 * blocks)))
+
+
 def turbulence_limit(tape: Tape, window: Run, quantile: float | None) -> float | None:
     """The threshold of the turbulence rule, from the bars of `window`."""
     if quantile is None:
@@ -84,8 +89,7 @@ class Course:
 
     def splits(self, settings: LearningSettings) -> list[Purged]:
         """For each policy of a seed, the runs that it trains on and the block that it is judged on."""
-        embargo = min(settings.episode, self.window.bars // (8 * settings.blocks))
-        return purged(self.window, settings.blocks, purge=1, embargo=embargo)
+        return embargoed(self.window, settings.episode, settings.blocks)
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tradewind.sim.records import Account
 from tradewind.sim.rules import Rules
 from tradewind.sim.tape import Tape
 from tradewind.splits import Run
 from tradewind.strategy.kinds import Strategy
-from tradewind.strategy.replay import Leg, opening, replay
+from tradewind.strategy.replay import Leg, replay
 
 OPENS_AT, OPEN_AT = 1.0, 2.5
 """The scores at which the gate starts to open, and is fully open."""
@@ -51,8 +52,8 @@ def opening_for(score: float) -> float:
 def block_returns(strategy: Strategy, rules: Rules, tape: Tape, block: Run, cash: float) -> np.ndarray:
     """Net returns over the rate on cash in the block, for an account that enters it holding the anchor."""
     start = max(block.start, block.stop - MOST_BARS)
-    weights, bar = tape.frames.anchor.before[start], tape.frames.bar
-    account = opening(tape, start, cash * (1 - weights.sum()), cash * weights / bar.close[start])
+    bar = tape.frames.bar
+    account = Account.holding(tape.frames.anchor.before[start], cash, bar.close[start])
     equity = np.append(
         cash, replay([Leg(strategy, rules, Run(start, block.stop - 1))], tape, account).totals.equity
     )

@@ -1,11 +1,12 @@
 """From a user's data and settings to all that a strategy meets. Training, backtests and live trading share it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from tradewind.archive import Archive
+from tradewind.data import clock
 from tradewind.data.load import Data, load
 from tradewind.data.market import Market
 from tradewind.errors import UserError
@@ -15,7 +16,7 @@ from tradewind.features.table import Features
 from tradewind.settings.study import MarketSettings
 from tradewind.sim.rules import Rules, make_rules
 from tradewind.sim.tape import Schedule, Tape, make_tape
-from tradewind.strategy.baselines import baseline, is_baseline
+from tradewind.strategy.baselines import STANDARD, baseline, is_baseline
 from tradewind.strategy.own import own_schedule
 
 
@@ -64,6 +65,18 @@ class Inputs:
         if is_baseline(strategy) and (name := strategy.partition(":")[2]):
             leaks.check_columns(self.market, {f"Column {name}": self.market.column(name)}, stop)
 
+    def check_anchor(self, start: int) -> None:
+        """Refuse an anchor that is in cash by accident: mere exposure to the market would beat it."""
+        name, anchor = self.anchor_name, self.tape(start, features=False).frames.anchor
+        if name == "anchor" and not anchor.trade[start]:
+            raise UserError(
+                f"The anchor has made no decision by {self.market.times[start]}, when the test starts."
+            )
+        if name not in (*STANDARD, "cash") and not anchor.weights[start:].any():
+            raise UserError(
+                f"The anchor ({name}) holds nothing during the test. If that is meant, pass --anchor cash."
+            )
+
     def tape(self, start: int = 0, *, features: bool = True) -> Tape:
         """The bars, with the anchor as it is when begun at bar `start`, and unscaled features."""
         if start not in self._anchors:
@@ -87,7 +100,12 @@ def prepare(data: Data, settings: MarketSettings, predictors: Archive | None = N
     if (end := getattr(settings, "end", None)) is not None:
         if not (stop := market.locate(end, "end")):
             raise UserError(f"The end, {end}, is before the data's first bar, {market.times[0]}.")
+        derived = not settings.periods_per_year and market.periods_per_year == clock.periods_per_year(
+            market.times
+        )
         market = market.take(slice(stop))
+        if derived and stop > 1:  # later bars may keep another calendar
+            market = replace(market, periods_per_year=clock.periods_per_year(market.times))
     market = enrich(market, settings)
     if not settings.predicts and predictors is None:
         return Inputs(market, settings)

@@ -1,13 +1,11 @@
 """The kinds of strategy. Each maps memory and what is known at a close to target weights and a mask."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.experimental import io_callback
 
 from tradewind.features.table import Scaler
 from tradewind.sim import view
@@ -96,16 +94,3 @@ class Tilt(eqx.Module):
 
 def _holding(decision: Decision, current: Array) -> Array:
     return jnp.where(decision.trade, decision.weights, current)
-
-
-class Callback(eqx.Module):
-    """A strategy in plain Python, called once a bar with NumPy arrays. It keeps its own memory."""
-
-    function: Callable[[Frame, Account], Decision] = eqx.field(static=True)
-
-    def start(self, assets: int) -> None:
-        return None
-
-    def decide(self, memory: None, rules: Rules, frame: Frame, account: Account) -> tuple[None, Decision]:
-        shape = Decision(account.units, frame.bar.tradable)
-        return None, io_callback(self.function, shape, frame, account, ordered=True)

@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from tradewind.data import tables
+from tradewind.data import clock, side, spelling, tables
+from tradewind.data.dates import localize
 from tradewind.data.market import Market
 from tradewind.errors import UserError, unknown
-from tradewind.settings.trading import TradingSettings
+from tradewind.settings.study import MarketSettings
 from tradewind.sim.tape import Schedule
 from tradewind.strategy.baselines import schedule
 
@@ -21,13 +22,13 @@ Weights = str | Path | pd.DataFrame | Policy
 _ROUNDING = 5e-3  # weights typed to a few decimals may add up to a little over the limit
 
 
-def own_schedule(weights: Weights, market: Market, settings: TradingSettings, start: int = 0) -> Schedule:
+def own_schedule(weights: Weights, market: Market, settings: MarketSettings, start: int = 0) -> Schedule:
     """Each decision gives the whole book: a symbol that it leaves out is sold.
 
     A start between two decisions takes up the earlier one, as it has drifted.
     """
     bars, targets = (
-        _from_policy(weights, market, start) if callable(weights) else _from_table(weights, market)
+        _from_policy(weights, market) if callable(weights) else _from_table(weights, market, settings)
     )
     gross = np.abs(targets).sum(axis=1)
     if not settings.shorts and (targets < 0).any():
@@ -46,10 +47,10 @@ def own_schedule(weights: Weights, market: Market, settings: TradingSettings, st
     return schedule(market, bars, targets)
 
 
-def _from_policy(policy: Policy, market: Market, start: int) -> tuple[np.ndarray, np.ndarray]:
+def _from_policy(policy: Policy, market: Market) -> tuple[np.ndarray, np.ndarray]:
     closes = pd.DataFrame(market.total_return_index, market.times, list(market.symbols), copy=True)
     decisions = {}
-    for bar in range(start, len(market)):
+    for bar in range(len(market)):
         if (answer := policy(closes.iloc[: bar + 1])) is not None:
             answer = pd.Series(answer, dtype=float)
             decisions[bar] = np.zeros(len(market.symbols))
@@ -58,16 +59,22 @@ def _from_policy(policy: Policy, market: Market, start: int) -> tuple[np.ndarray
     return np.array(list(decisions), int), targets
 
 
-def _from_table(source: str | Path | pd.DataFrame, market: Market) -> tuple[np.ndarray, np.ndarray]:
-    table = tables.read_table(source)
+def _from_table(
+    source: str | Path | pd.DataFrame, market: Market, settings: MarketSettings
+) -> tuple[np.ndarray, np.ndarray]:
+    table = side.table(source, settings)
     time = tables.need_column(table, "time")
-    bars = _bars(table, time, market)
+    bars = _bars(table, time, market, settings)
     if tables.find_column(table, "symbol") is None and tables.find_column(table, "weight") is None:
         names = [name for name in table.columns if name != time]  # wide: a column for each symbol
         rows = np.zeros((len(table), len(market.symbols)))
         numbers = table[names].select_dtypes("number").to_numpy(float)
         if numbers.shape[1] < len(names) or not np.isfinite(numbers).all():
-            numbers = np.nan_to_num(np.stack([tables.parse_numbers(table, name) for name in names], axis=1))
+            numbers = np.stack([tables.parse_numbers(table, name) for name in names], axis=1)
+            bars = np.where(
+                np.isnan(numbers).all(axis=1), -1 - np.arange(len(bars)), bars
+            )  # a blank row is no decision
+            numbers = np.nan_to_num(numbers)
         rows[:, _assets(pd.Index(names), market)] = numbers
         _refuse_repeats(table, time, bars, rows)
         bars, first = np.unique(bars, return_index=True)
@@ -92,20 +99,36 @@ def _from_table(source: str | Path | pd.DataFrame, market: Market) -> tuple[np.n
 def _assets(symbols: pd.Index, market: Market) -> np.ndarray:
     assets = pd.Index(market.symbols).get_indexer(symbols)
     if (assets < 0).any():
+        assets = spelling.locate(map(str, symbols), market.symbols)
+    if (assets < 0).any():
         raise unknown("symbol in the weights:", str(symbols[assets.argmin()]), market.symbols)
     return assets
 
 
-def _bars(table: pd.DataFrame, column: str, market: Market) -> np.ndarray:
+def _times(
+    table: pd.DataFrame, column: str, market: Market, settings: MarketSettings
+) -> tuple[np.ndarray, pd.DatetimeIndex]:
+    """Each row's place among the distinct times, and those on the bars' clock. A guess here could look ahead."""
+    stamps, zone = side.stamps(table, column, settings), market.zone
+    if market.times.tz is None and market.times.is_normalized:
+        return stamps.codes, pd.DatetimeIndex(clock.trading_dates(stamps, zone))
+    if table[column].iloc[:1000].astype(object).map(str).str.fullmatch(r"[^:]{1,8}|[^:]*\D[^:]*").all():
+        problem = "is a date, and the bars are intraday. Give the time of the bar at whose close the decision is made"
+        raise tables.cell_error(table, column, 0, problem)
+    if zone:
+        stamps = localize(stamps, zone, table, column)
+    if (np.isnat(stamps.utc) != (market.times.tz is None)).any():
+        raise UserError(
+            "Only one of the weights and the bars states a time zone. Name the other's with --timezone, such as UTC."
+        )
+    return stamps.codes, pd.DatetimeIndex(
+        stamps.wall if market.times.tz is None else stamps.utc, tz=market.times.tz
+    )
+
+
+def _bars(table: pd.DataFrame, column: str, market: Market, settings: MarketSettings) -> np.ndarray:
     """The bar of each row. Rows outside the data get distinct numbers outside its range."""
-    codes, times = pd.factorize(tables.parse_times(table, column))
-    if (times.tz is None) != (market.times.tz is None):
-        if times.tz is not None and market.times.is_normalized:
-            times = (
-                times.tz_localize(None) + pd.Timedelta(hours=10)
-            ).normalize()  # midnight in any market's zone
-        else:
-            times = times.tz_localize(market.times.tz)
+    codes, times = _times(table, column, market, settings)
     bars = market.times.get_indexer(times)
     outside = (times < market.times[0]) | (times > market.times[-1])
     if (missing := (bars < 0) & ~outside).any():

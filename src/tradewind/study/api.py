@@ -17,7 +17,6 @@ from tradewind.study.school import worker_count
 
 Place = str | Path | None
 MODEL, TUNED = "model.tw", "tuned.toml"
-OUTPUTS = (*FILES, MODEL, TUNED)
 
 
 def run(
@@ -67,12 +66,13 @@ def demo(*, out: Place = None, overwrite: bool = False, quiet: bool = False, **s
 def _study(
     data: Data, settings: RunSettings, out: Place, overwrite: bool, quiet: bool, command: str | None = None
 ) -> Results:
-    search = None
+    search, outputs = None, [*FILES, MODEL]
     if isinstance(settings, TuneSettings):
         from tradewind.study import tuning
 
         search = tuning.search
-    with folder.claim(out, OUTPUTS, overwrite) as store, showing(quiet) as progress:
+        outputs.append(TUNED)
+    with folder.claim(out, outputs, overwrite) as store, showing(quiet) as progress:
         jobs.warm_up(worker_count(settings, 2 * settings.seeds * settings.blocks), "tradewind.study.worker")
         if settings.forecasters:
             progress.say("Fitting forecasters.")
@@ -88,7 +88,7 @@ def _study(
             to_tensorboard(results.model, settings.tensorboard)
         if out is not None:
             _ = results.charts  # results are lazy, and a failure must not cost the old files
-            folder.clear(Path(out), OUTPUTS)
+            folder.clear(Path(out), outputs)
             results.model.save(Path(out, MODEL))
             if search:
                 tuning.write_config(Path(out, TUNED), settings, contest)

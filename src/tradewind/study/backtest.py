@@ -4,6 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from tradewind.data.load import Data
 from tradewind.errors import UserError, unknown
 from tradewind.evaluate.contest import Contest, Walk, scheduled, walk_records
@@ -11,6 +13,7 @@ from tradewind.evaluate.record import Entry, Record
 from tradewind.report.results import FILES, Results
 from tradewind.settings.study import BacktestSettings
 from tradewind.sim.rules import check_names
+from tradewind.sim.tape import Tape
 from tradewind.splits import Run
 from tradewind.strategy import deploy
 from tradewind.strategy.baselines import STANDARD, is_baseline
@@ -21,7 +24,7 @@ from tradewind.strategy.model import Model
 from tradewind.strategy.own import Weights
 from tradewind.strategy.replay import Leg
 from tradewind.study import folder
-from tradewind.study.api import Place
+from tradewind.study.api import MODEL, Place
 from tradewind.study.conclude import conclude
 
 
@@ -47,6 +50,8 @@ def backtest(
     if baseline is not None and not is_baseline(baseline):
         raise unknown("baseline", baseline, [*STANDARD, "cash", "signal:COLUMN"])
     with folder.claim(out, FILES, overwrite):
+        if out is not None and Path(out, MODEL).exists() and Path(out, folder.FINISHED).exists():
+            raise UserError(f"{out} holds a study and its model. Give the backtest another --out.")
         if model is not None:
             contest = _of_model(deploy.open_model(model), data, config, settings)
         else:
@@ -78,10 +83,16 @@ def _of_model(model: Model, data: Data, config: Place, given: dict[str, Any]) ->
     inputs = deploy.inputs_for(model, data, settings)
     seen = model.bars_seen(inputs.market.times)
     bars = _decisions(inputs, seen if len(inputs.market) - seen > 1 else 0)
+    inputs.check_anchor(bars.start)
     warnings: tuple[str, ...] = ()
     if bars.start < seen:
-        warnings = (
+        warnings += (
             f"In sample: the model was trained on bars up to {model.last_time}, and those cannot show an edge.",
+        )
+    elif bars.start < inputs.features.warmup:
+        warnings += (
+            f"The model's features need {inputs.features.warmup:,} bars of history, and the test starts after "
+            f"{bars.start:,}. Until then it sees neutral values for some. Give earlier bars too.",
         )
     walks = {"model": Walk((model,), (bars,), model)}
     records, seeds = walk_records(walks, inputs)
@@ -94,11 +105,16 @@ def _of_fixed(
     inputs: Inputs, baseline: str | None, weights: Weights | None, strategy: Strategy | None
 ) -> Contest:
     bars, name = _decisions(inputs), baseline or ("weights" if strategy is None else "policy")
+    if inputs.rules.neutral and baseline in STANDARD:
+        raise UserError(f"{baseline} only buys, so it cannot be market neutral. Leave out --neutral.")
+    if inputs.settings.start is None and inputs.anchor_name == "anchor":
+        bars = _decisions(inputs, int(inputs.tape(features=False).frames.anchor.trade.argmax()))
     tape = None
     if weights is not None:
         tape = inputs.bars.following(inputs.schedule(weights, bars.start))
         if inputs.settings.start is None:  # or the anchor would have a head start
             bars = _decisions(inputs, int(tape.frames.anchor.trade.argmax()))
+    inputs.check_anchor(bars.start)
     limit = turbulence_limit(inputs.bars, Run(0, bars.start), inputs.settings.turbulence_quantile)
     rules = replace(inputs.rules, turbulence_limit=limit)
     if baseline is not None:
@@ -107,4 +123,14 @@ def _of_fixed(
     else:
         entry = Entry((Leg(strategy or Follow(), rules, bars),), tape or inputs.tape(bars.start))
     entries = {name: entry, inputs.anchor_name: scheduled(inputs.anchor, inputs, [(rules, bars)])}
-    return Contest(inputs, Record.of_each(entries, inputs, detail=True), (name,))
+    records = Record.of_each(entries, inputs, detail=True)
+    return Contest(inputs, records, (name,), warnings=() if tape is None else _unfilled(tape, bars))
+
+
+def _unfilled(tape: Tape, bars: Run) -> tuple[str, ...]:
+    anchor, tradable = tape.frames.anchor, tape.frames.bar.tradable
+    due = bars.start + np.flatnonzero(anchor.trade[slice(*bars)])
+    paused = ~(tradable[due] & tradable[due + 1])
+    missed = paused.any() and (paused & (anchor.weights[due] != anchor.before[due])).sum()
+    text = f"{missed:,} of the weights' orders met a missing bar, and were not sent again. orders.csv lists them."
+    return (text,) if missed else ()

@@ -76,7 +76,7 @@ def claim(out: str | Path | None, names: Sequence[str], overwrite: bool) -> Iter
                 raise UserError(f"{out} already holds {taken[0]}. Choose another --out, or pass --overwrite.")
             yield store
     finally:
-        if new and not any(out.iterdir()):
+        if new and out.is_dir() and not any(out.iterdir()):
             out.rmdir()
 
 

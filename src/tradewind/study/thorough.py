@@ -11,9 +11,9 @@ from tradewind.errors import UserError
 from tradewind.evaluate.checks import AGREEMENT, LEAST_GAIN, Check
 from tradewind.evaluate.contest import Contest, Walk, scheduled
 from tradewind.evaluate.record import Record
-from tradewind.splits import Purged, Run, paths, purged
+from tradewind.splits import Purged, Run, paths
 from tradewind.strategy import gate
-from tradewind.strategy.course import Course
+from tradewind.strategy.course import Course, embargoed
 from tradewind.strategy.deploy import is_flat
 from tradewind.strategy.inputs import Inputs
 from tradewind.strategy.kinds import Follow
@@ -74,9 +74,7 @@ def _other_paths(inputs: Inputs, tested: Walk, progress: Progress) -> dict[str, 
     settings, first = inputs.settings, tested.models[0]
     window = walk.training_window(inputs, tested.bars[0].start)
     whole = Run(window.start, len(inputs.market))
-    splits = purged(
-        whole, GROUPS, HELD_OUT, purge=1, embargo=min(settings.episode, whole.bars // (8 * GROUPS))
-    )
+    splits = embargoed(whole, settings.episode, GROUPS, HELD_OUT)
     progress.expect(len(splits) * len(first.learners), "Cross-validating")
     with open_school(inputs, Store(), progress, len(splits) * len(first.learners)) as school:
         course = school.course(window)

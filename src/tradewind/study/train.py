@@ -7,6 +7,7 @@ from typing import Any
 from tradewind.data.load import Data
 from tradewind.errors import UserError
 from tradewind.files import refuse_existing
+from tradewind.settings.learning import TaskSettings
 from tradewind.settings.study import TrainSettings
 from tradewind.strategy import deploy
 from tradewind.strategy.inputs import prepare
@@ -74,19 +75,8 @@ def _train(
 
 def _continuing(parent: Model, settings: TrainSettings) -> TrainSettings:
     """The parent's way of learning, wherever the user has not asked for another."""
-    names = (
-        "task",
-        "max_shares",
-        "risk_aversion",
-        "tracking_aversion",
-        "episode",
-        "seeds",
-        "blocks",
-        "ensemble",
-    )
-    kept = {
-        name: parent.settings[name] for name in (*names, "reward") if name not in settings.model_fields_set
-    }
+    names = {*TaskSettings.model_fields, "episode", "seeds", "blocks", "ensemble", "tuned_until"}
+    kept = {name: parent.settings[name] for name in names - settings.model_fields_set}
     agents = tuple(learner.agent for learner in parent.learners)
     if settings.given().get("agent", agents) != agents or settings.given().get("task") not in (
         None,

@@ -80,11 +80,11 @@ def _default_test_start(times: pd.DatetimeIndex) -> int:
 def make_folds(inputs: Inputs) -> list[Fold]:
     """Each fold's `test` holds the bars at whose close it decides."""
     settings, market = inputs.settings, inputs.market
-    start = (
-        market.locate(settings.test_start, "start")
-        if settings.test_start
-        else _default_test_start(market.times)
-    )
+    if settings.test_start:
+        start = market.locate(settings.test_start, "start")
+    else:
+        first = min(market.locate(settings.start, "start"), len(market) - 1) if settings.start else 0
+        start = first + _default_test_start(market.times[first:])
     training_window(inputs, min(start, len(market)))
     if len(market) - start < 3:
         raise UserError(
@@ -132,6 +132,7 @@ def walk(
     settings, market = inputs.settings, inputs.market
     folds = make_folds(inputs)
     params = check_inputs(inputs, folds[0].train)
+    inputs.check_anchor(folds[0].test.start)
     windows = [fold.train for fold in folds] + ([] if lean else [training_window(inputs, len(market))])
     policies = len(windows) * len(params) * settings.seeds * settings.blocks
     if policies > MOST_POLICIES:
