@@ -16,7 +16,7 @@ def cache_compilations() -> None:
     """Keep compiled programs between runs, in a folder private to the user, unless JAX has one already."""
     import jax
 
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(user_dir("cache") / "jax"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
 

@@ -121,6 +121,6 @@ def test_an_anchor_that_is_in_cash_by_accident_is_refused():
 
 
 def test_an_order_lost_to_a_pause_is_reported():
-    paused = small().to_frame().query("symbol != 'A000' or time != '2000-02-02'")
+    paused = small().to_frame().set_index(["time", "symbol"]).drop((pd.Timestamp("2000-02-02"), "A000"))
     warnings = tradewind.backtest(paused, weights=table()).summary["warnings"]
     assert any(warning.startswith("1 of the weights' orders") for warning in warnings)

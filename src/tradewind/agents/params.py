@@ -46,8 +46,9 @@ def configure(agent: A, changes: Mapping[str, Any]) -> A:
         rule = pydantic.Field(**fields[name].metadata.get("bounds", {}))
         if isinstance(value, str) and typing.get_origin(types[name]) is tuple:
             value = value.replace("x", ",").split(",")
+        annotation: Any = Annotated[types[name], rule]
         try:
-            adapter: Any = pydantic.TypeAdapter(Annotated[types[name], rule], config={"allow_inf_nan": False})
+            adapter: Any = pydantic.TypeAdapter(annotation, config={"allow_inf_nan": False})
             checked[name] = adapter.validate_python(value)
         except pydantic.ValidationError as error:
             raise UserError(f"Parameter {name} = {value!r}: {error.errors()[0]['msg']}.") from None

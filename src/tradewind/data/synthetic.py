@@ -14,7 +14,7 @@ def from_closes(close: np.ndarray, columns: Mapping[str, np.ndarray] | None = No
     """Weekday bars that open at the previous close, from closes of shape [time] or [time, asset]."""
     close = np.asarray(close, dtype=float).reshape(len(close), -1)
     opens = np.concatenate([close[:1], close[:-1]])
-    days = np.busday_offset("2000-01-03", np.arange(len(close)))
+    days = np.busday_offset(np.datetime64("2000-01-03"), np.arange(len(close)))
     return Market(
         times=pd.DatetimeIndex(days.astype("datetime64[us]")),
         symbols=tuple(f"A{asset:03d}" for asset in range(close.shape[1])),

@@ -88,7 +88,8 @@ def scheduled(strategy: Any, inputs: Inputs, rules: Sequence[tuple[Rules, Run]])
 
 def walk_records(walks: dict[str, Walk], inputs: Inputs) -> tuple[dict[str, Record], dict[str, list[Record]]]:
     """The gated and ungated record of each walk, and its seeds'."""
-    records, seeds = {}, {}
+    records: dict[str, Record] = {}
+    seeds = {}
     for name, walk in walks.items():
         entries = {name: walk.entry(inputs), f"{name}_ungated": walk.entry(inputs, gated=False)}
         records |= Record.of_each(entries, inputs, detail=True)

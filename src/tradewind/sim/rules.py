@@ -51,7 +51,7 @@ class Rules(eqx.Module):
     turbulence_limit: Number = None
     turbulence_sell: Number = None
 
-    def of_assets(self, assets: jax.Array) -> "Rules":
+    def of_assets(self, assets: jax.Array | np.ndarray) -> "Rules":
         """The rules for a choice of the assets."""
         return jax.tree.map(lambda value: value[..., assets] if np.ndim(value) else value, self)
 

@@ -127,7 +127,8 @@ class Model:
                 if name.startswith(prefix)
             }
             header["predictors"] = Archive(header["predictors"], own)
-        return cls(**header | {"learners": tuple(learners), "scalers": scalers, "spec": spec})
+        header.update(learners=tuple(learners), scalers=scalers, spec=spec)
+        return cls(**header)
 
 
 def policy_template(agent: str, params: Mapping[str, Any], spec: Spec) -> Any:

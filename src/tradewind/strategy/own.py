@@ -1,7 +1,9 @@
 """A user's own strategy, as a table of weights or a Python function, turned into a schedule."""
 
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,7 +19,7 @@ from tradewind.strategy.baselines import schedule
 Policy = Callable[[pd.DataFrame], Mapping[str, float] | pd.Series | None]
 """Given total-return closes up to now, [time, symbol]: target weights by symbol, or None to hold."""
 
-Weights = str | Path | pd.DataFrame | Policy
+Weights: TypeAlias = str | Path | pd.DataFrame | Policy
 
 _ROUNDING = 5e-3  # weights typed to a few decimals may add up to a little over the limit
 
@@ -112,7 +114,8 @@ def _times(
     stamps, zone = side.stamps(table, column, settings), market.zone
     if market.times.tz is None and market.times.is_normalized:
         return stamps.codes, pd.DatetimeIndex(clock.trading_dates(stamps, zone))
-    if table[column].iloc[:1000].astype(object).map(str).str.fullmatch(r"[^:]{1,8}|[^:]*\D[^:]*").all():
+    dated = re.fullmatch(r"\d{8}|[^:]*[-/. ][^:]*", str(table[column].iloc[0]))
+    if dated and pd.DatetimeIndex(stamps.wall).is_normalized:
         problem = "is a date, and the bars are intraday. Give the time of the bar at whose close the decision is made"
         raise tables.cell_error(table, column, 0, problem)
     if zone:

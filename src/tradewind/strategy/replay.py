@@ -90,14 +90,14 @@ def _scan(strategy: Strategy, rules: Rules, tape: Tape, account: Account, memory
         return account, memory, jax.tree.map(lambda rows, new: write(rows, new, bar, 0), carry[2], row)
 
     scalar, vector = jnp.zeros(CHUNK), jnp.zeros((CHUNK, len(account.units)))
-    rows = Totals(*[scalar] * 6), Detail(*[vector] * 4, vector.astype(jnp.int32), vector)
+    rows = Totals(*[scalar] * 6), Detail._make([vector] * 6)._replace(reasons=vector.astype(jnp.int32))
     return jax.lax.fori_loop(0, count, record, (account, memory, rows))
 
 
-def opening(tape: Tape, bar: int, cash: float, units: np.ndarray | None = None) -> Account:
+def opening(tape: Tape, bar: int, cash: float, units: Any = None) -> Account:
     """An account at the close of `bar`."""
     close = tape.frames.bar.close[bar]
-    return Account.of(np.float64(cash), np.zeros_like(close) if units is None else units, close)
+    return Account.of(cash, 0 * close if units is None else units, close)
 
 
 def recall(leg: Leg, tape: Tape) -> Any:

@@ -136,7 +136,7 @@ class School:
         for rows in jax.tree.leaves(self.inputs.tape()):
             digest.update(np.ascontiguousarray(rows).data)
         reward = (
-            functions.fingerprint(functions.resolve([settings.reward])[0])
+            functions.fingerprint(functions.resolve((settings.reward,))[0])
             if callable(settings.reward)
             else None
         )

@@ -20,7 +20,7 @@ from tradewind.errors import UserError
 from tradewind.evaluate.contest import Contest
 from tradewind.evaluate.statistics import expected_maximum
 from tradewind.files import write_text
-from tradewind.settings.study import RunSettings, TuneSettings, WorkerSettings
+from tradewind.settings.study import RunSettings, WorkerSettings
 from tradewind.strategy import gate
 from tradewind.strategy.model import Learner
 from tradewind.study.school import Lesson, School
@@ -99,7 +99,7 @@ def _try_all(school: School, lesson: Lesson, deadline: float) -> list[_Trial]:
     own = {name: lesson.params[name] for name in ranges}
     trials: list[_Trial] = []
     while len(trials) < settings.trials and (not trials or time.monotonic() < deadline):
-        batch = []
+        batch: list[_Trial] = []
         for _ in range(min(BATCH, settings.trials - len(trials))):
             handle = study.ask(ranges if trials or batch else {})
             batch.append(_Trial(handle, handle.params or own))
@@ -146,7 +146,7 @@ def _luck(excess: np.ndarray, trials: int) -> float:
     return float(expected_maximum(trials) * np.sqrt(1 - np.clip(correlation, 0, 1)))
 
 
-def write_config(path: Path, settings: TuneSettings, contest: Contest) -> None:
+def write_config(path: Path, settings: RunSettings, contest: Contest) -> None:
     """The settings given, with the parameters that were best on all the data, as a config for `run`."""
     kept = settings.model_fields_set & RunSettings.model_fields.keys() - {
         *WorkerSettings.model_fields,

@@ -146,7 +146,8 @@ def walk(
         f"{_count(len(folds), 'fold')} × {_count(settings.seeds, 'seed')}."
     )
 
-    lessons, searches = lessons_for(inputs, params, windows), {}
+    lessons = lessons_for(inputs, params, windows)
+    searches: dict[str, Any] = {}
     with open_school(inputs, store, progress, policies * (100 if search else 1)) as school:
         if search:
             lessons, searches = search(school, lessons)

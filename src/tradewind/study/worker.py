@@ -55,7 +55,7 @@ def forget() -> None:
     _latest.clear()
 
 
-def _key(job: Job) -> np.ndarray:
+def _key(job: Job) -> Any:
     return np.array([job.block, job.seed], np.uint32)
 
 
@@ -89,7 +89,7 @@ def run_on_gpu(shared: Shared, jobs: Sequence[Job]) -> list[Arrays]:
 
 
 def run_together(shared: Shared, jobs: Sequence[Job]) -> list[Arrays]:
-    def stack(*leaves: Any) -> np.ndarray:
+    def stack(*leaves: Any) -> Any:
         return np.stack(leaves)
 
     first = jobs[0]
