@@ -91,7 +91,7 @@ def package(python: str = sys.executable) -> None:
             call(tool("tradewind", outside / name), "demo", cwd=outside)
         for extra in EXTRAS:
             call(tool("uv"), "venv", "--quiet", "--python", python, outside / extra)
-            install(f"{wheel}[{extra}]", home=outside / extra)
+            install(f"{wheel}[{extra}]", "--no-compile-bytecode", home=outside / extra)
             call(tool("uv"), "pip", "check", "--quiet", "--python", outside / extra)
 
 
