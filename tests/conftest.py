@@ -19,6 +19,16 @@ def private_user_data(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("TRADEWIND_DATA_DIR", str(tmp_path_factory.mktemp("user")))
 
 
+@pytest.fixture(autouse=True, scope="module")
+def room_to_compile():
+    """Each compiled program maps memory, and Linux allows a process about 65,000 maps."""
+    maps = Path("/proc/self/maps")
+    if maps.exists() and maps.read_bytes().count(b"\n") > 35_000:
+        import jax
+
+        jax.clear_caches()
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of real data and specifications beside the checkout. Tests that use it skip without it."""

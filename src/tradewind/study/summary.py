@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tradewind.data.clock import bar_size
+from tradewind.data.spelling import some
 from tradewind.evaluate import benchmark, probes, statistics, styles, wording
 from tradewind.evaluate.checks import Check, run_checks, subject
 from tradewind.evaluate.contest import Contest
@@ -161,6 +162,11 @@ def _warnings(contest: Contest) -> list[str]:
     warnings = [*contest.inputs.market.warnings, *contest.warnings]
     if contest.inputs.settings.fill_at == "same_close":
         warnings.insert(0, wording.SAME_CLOSE)
+    if indices := [symbol for symbol in contest.inputs.market.symbols if symbol.startswith("^")]:
+        warnings.append(
+            f"An index cannot be bought at its quoted level, so a gain from trading {some(indices)} may not be real. "
+            "Leave it out with --symbols, or pass it as --benchmark or --join."
+        )
     for name, walk in contest.walks.items():
         warnings += walk.final.warnings
         record = contest.records[f"{name}_ungated"]
