@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import os
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -94,17 +95,27 @@ def iso_times(times: pd.DatetimeIndex) -> list[str]:
 def write_csv(path: Path, table: pd.DataFrame) -> None:
     """Write `table` without its index, with ISO times and no cell that a spreadsheet would run."""
     import pandas as pd
+    import pyarrow as pa
+    import pyarrow.csv
 
-    cells = {}
-    for name, column in table.items():
-        if not pd.api.types.is_numeric_dtype(column):
-            codes, distinct = pd.factorize(column)
-            is_time = isinstance(distinct, pd.DatetimeIndex)
-            labels = iso_times(distinct) if is_time else [as_text(cell) for cell in distinct]
-            column = pd.Series(labels, dtype=object).reindex(codes)
-        cells[as_text(name)] = column.to_numpy()
-    with atomic(path) as scratch:
-        pd.DataFrame(cells).to_csv(scratch, index=False, lineterminator="\n")
+    columns, quoting = [], "none"
+    for _, column in table.items():
+        if pd.api.types.is_numeric_dtype(column):
+            columns.append(pa.array(column, from_pandas=True))
+            continue
+        codes, distinct = pd.factorize(column)
+        is_time = isinstance(distinct, pd.DatetimeIndex)
+        labels = iso_times(distinct) if is_time else [str(as_text(cell)) for cell in distinct]
+        if re.search('[",\r\n]', "".join(labels)):
+            quoting = "needed"  # Arrow then quotes all text, so ask only when some cell needs it
+        columns.append(pa.array(labels, pa.large_string()).take(pa.array(codes, mask=codes < 0)))
+    header = pd.DataFrame(columns=[as_text(name) for name in table.columns]).to_csv(
+        index=False, lineterminator="\n"
+    )
+    options = pyarrow.csv.WriteOptions(include_header=False, quoting_style=quoting)
+    with atomic(path) as scratch, pa.output_stream(scratch) as stream:
+        stream.write(header.encode())
+        pyarrow.csv.write_csv(pa.table(columns, names=list(map(str, range(len(columns))))), stream, options)
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:

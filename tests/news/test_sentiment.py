@@ -104,7 +104,7 @@ def test_the_commands_keep_every_row_and_column_and_write_text_as_text(cli, tmp_
         "tic": ["000001", "NA"],
         "headline": ["'=Acme, shares\nplunge", ""],
         "given_label": ["x", "y"],
-        "move": ["-1.5", "2.0"],
+        "move": ["-1.5", "2"],
         "label": ["-1", ""],
     }
     assert float(scored["score"][0]) < 0
