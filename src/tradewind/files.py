@@ -108,7 +108,8 @@ def write_csv(path: Path, table: pd.DataFrame) -> None:
         labels = iso_times(distinct) if is_time else [str(as_text(cell)) for cell in distinct]
         if re.search('[",\r\n]', "".join(labels)):
             quoting = "needed"  # Arrow then quotes all text, so ask only when some cell needs it
-        columns.append(pa.array(labels, pa.large_string()).take(pa.array(codes, mask=codes < 0)))
+        places = pa.array(codes, pa.int32(), mask=codes < 0)
+        columns.append(pa.DictionaryArray.from_arrays(places, pa.array(labels, pa.string())))
     header = pd.DataFrame(columns=[as_text(name) for name in table.columns]).to_csv(
         index=False, lineterminator="\n"
     )
