@@ -122,13 +122,28 @@ def test_no_order_fills_at_a_raw_open_beside_an_adjusted_close(columns):
     assert warned(market, "close is adjusted but")
 
 
-@given(st.integers(20, 89), st.sampled_from(list(VENDORS)[:7] + list(VENDORS)[9:]), st.integers(0, 99))
+@given(st.integers(20, 89), st.sampled_from(list(VENDORS)), st.integers(0, 99))
 def test_later_bars_change_nothing_earlier(cut, vendor, seed):
     bars = VENDORS[vendor](history(seed=seed)[0])
     other = VENDORS[vendor](history(2.0, seed + 1)[0])
     whole = read(bars).take(slice(cut))
     assert_same(read(bars[:cut]), whole, GRIDS)
     assert_same(inspect(pd.concat([bars[:cut], other[cut:]])).market.take(slice(cut)), whole, GRIDS)
+
+
+def test_later_bars_do_not_decide_whether_an_earlier_dividend_is_paid():
+    bars = as_yahoo(history()[0]).drop(columns="adj_close")
+    bars.loc[PAID[0], "open"] = bars.close[PAID[0] - 1] - bars.dividends[PAID[0]]
+    bars.loc[PAID[1], ["open", "dividends"]] = bars.close[PAID[1] - 1] + 3, 3
+    assert read(bars).dividend[PAID[0], 0] == read(bars[:40]).dividend[PAID[0], 0] == 0.15
+
+
+def test_prices_of_many_thousands_are_not_whole_cents_by_chance():
+    quoted = walk(level=700).assign(**{"Stock Splits": 0.0, "Dividends": 0.0})
+    quoted[PRICES], quoted.loc[30, "Dividends"] = (quoted[PRICES].round() * 100), 360
+    adjusted = quoted.copy()
+    adjusted.loc[:29, PRICES] = (quoted[PRICES][:30] * 0.9948571).astype("float32").astype(float)
+    assert (read(quoted).dividend.sum(), read(adjusted).dividend.sum()) == (360, 0)
 
 
 @pytest.mark.parametrize(("ratio", "written"), [(2, "2"), (1.5, "1.5"), (7, "7"), (0.1, "1:10")])

@@ -8,6 +8,10 @@ import numpy as np
 from tradewind.data.align import Grids
 
 SPLIT_RATIOS = np.array([1.5, 2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 30, 40, 50, 100])
+_FIRST_BARS = 20
+# What a cent or a whole unit of money has become, once prices are restated for some later splits.
+_SPLIT_PRODUCTS = np.prod(np.meshgrid(2.0 ** np.arange(-3, 9), [1, 3, 9, 27], [1, 5, 25], [1, 7]), axis=0)
+_TICKS = np.unique(np.divide.outer([0.01, 1], _SPLIT_PRODUCTS))
 
 
 class _Series(NamedTuple):
@@ -26,9 +30,8 @@ def nearest_split(ratios: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The common split or reverse split nearest to each ratio, and the log distance to it."""
     logs, sizes = np.log(SPLIT_RATIOS), np.abs(np.log(ratios))
     nearest = np.digitize(sizes, (logs[1:] + logs[:-1]) / 2)
-    return np.where(ratios > 1, SPLIT_RATIOS[nearest], 1 / SPLIT_RATIOS[nearest]), np.abs(
-        sizes - logs[nearest]
-    )
+    common = SPLIT_RATIOS[nearest]
+    return np.where(ratios > 1, common, 1 / common), np.abs(sizes - logs[nearest])
 
 
 def corporate_actions(grids: Grids, dividends: str) -> tuple[np.ndarray, np.ndarray]:
@@ -42,10 +45,13 @@ def corporate_actions(grids: Grids, dividends: str) -> tuple[np.ndarray, np.ndar
     for asset in np.flatnonzero(tradable.any(axis=0)):
         bars = np.flatnonzero(tradable[:, asset])
         series = _series({role: values[:, asset] for role, values in fields.items()}, bars)
-        if dividends == "included" or (dividends == "auto" and _auto_adjusted(series, grids.from_yfinance)):
+        included = (series.dividend > 0) & (dividends == "included")
+        if dividends == "auto":
+            included = _auto_adjusted(series, grids.from_yfinance)
+        if included.any():
             what = "Dividends not paid, as the prices already include them (--dividends cash pays them)"
-            found[what][bars, asset] = series.dividend > 0
-            series = series._replace(dividend=np.zeros(len(bars)))
+            found[what][bars, asset] = included
+            series = series._replace(dividend=np.where(included, 0.0, series.dividend))
         split[bars, asset], dividend[bars, asset], remarks = _reconcile(series, dividends == "cash")
         for what, where in remarks.items():
             if where.any():
@@ -66,31 +72,46 @@ def _series(columns: dict[str, np.ndarray], bars: np.ndarray) -> _Series:
         dividend[at] = dividend[at] / ratio + np.nan_to_num(cash[row])
     adjusted = columns.get("adj_close", absent)[bars]
     adjusted = np.where(adjusted > 0, adjusted, np.nan)
-    return _Series(
-        columns["open"][bars], columns["close"][bars], adjusted, split, dividend, (ratios == 0).any()
-    )
+    zero_is_none = bool((ratios[bars[:_FIRST_BARS]] == 0).any())
+    return _Series(columns["open"][bars], columns["close"][bars], adjusted, split, dividend, zero_is_none)
 
 
 def _before(values: np.ndarray) -> np.ndarray:
     return np.append(np.nan, values[:-1])
 
 
-def _auto_adjusted(series: _Series, from_yfinance: bool) -> bool:
-    """Whether this is yfinance's default output, which lists dividends that its prices already include."""
+def _auto_adjusted(series: _Series, from_yfinance: bool) -> np.ndarray:
+    """Which dividends the prices already include, as in yfinance's default output. No later bar has a say."""
+    included = np.zeros(len(series.close), bool)
     paid = np.flatnonzero(series.dividend[1:] > 0) + 1
-    if not (len(paid) and series.zero_is_none and np.isnan(series.adjusted).all()):
-        return False
-    # Yahoo keeps float32, which still shows at six decimals. A price that is not whole cents has been scaled.
-    single = series.close.astype(np.float32)
-    is_single = np.mean(np.abs(single - series.close) <= np.minimum(5.1e-7, np.spacing(single) / 4)) > 0.9
-    cents = 100 * series.close[: paid[0]] * series.split[paid[0] :].prod()
-    is_quoted = np.mean(np.abs(np.round(cents) / cents - 1) < 1e-7) > 0.5
-    if (is_single and is_quoted) or not (from_yfinance or is_single):
-        return False
+    paid = paid[~np.logical_or.accumulate(~np.isnan(series.adjusted))[paid]]
+    if not (len(paid) and series.zero_is_none):
+        return included
+    is_single, is_quoted = (shown[paid.clip(max=len(shown)) - 1] for shown in _precision(series))
     # Raw prices fall by the dividend. That is faint evidence, and must be strong to outweigh scaled prices.
     falls, yields = 1 - series.open[1:] / series.close[:-1], series.dividend[paid] / series.close[paid - 1]
-    evidence = (falls[paid - 1].clip(-yields, 2 * yields) - yields / 2) @ yields
-    return bool(evidence <= (0 if is_quoted else 8 * falls.var()))
+    evidence = np.cumsum((falls[paid - 1].clip(-yields, 2 * yields) - yields / 2) * yields)
+    ordinary = np.where(series.dividend[1:] > 0, 0, falls)
+    noise = np.cumsum(ordinary**2)[paid - 1] / paid
+    is_raw = (evidence > np.where(is_quoted, 0, 8 * noise)) & (is_quoted | (paid >= _FIRST_BARS))
+    included[paid] = (from_yfinance | is_single) & ~(is_single & is_quoted) & ~is_raw
+    return included
+
+
+def _precision(series: _Series) -> tuple[np.ndarray, np.ndarray]:
+    """By each of the first bars, whether prices were kept as float32, and whether they are whole ticks.
+
+    Yahoo keeps float32, which still shows at six decimals. A price off every tick has been scaled.
+    """
+    close, prices = (
+        series.close[:_FIRST_BARS],
+        np.c_[series.open[:_FIRST_BARS], series.close[:_FIRST_BARS]][..., None],
+    )
+    single, seen = close.astype(np.float32), np.arange(1, len(close) + 1)
+    is_single = np.cumsum(np.abs(single - close) <= np.minimum(5.1e-7, np.spacing(single) / 4)) > 0.9 * seen
+    ticks, slack = prices / _TICKS, (1e-7 * prices + 5.1e-7) / _TICKS
+    is_whole = (np.abs(np.round(ticks) - ticks) < slack) & (slack < 0.02)
+    return is_single, is_whole.mean(axis=1).cumsum(axis=0).max(axis=1) > 0.6 * seen
 
 
 def _rounding(prices: np.ndarray) -> np.ndarray:
