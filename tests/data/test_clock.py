@@ -3,6 +3,8 @@ import pandas as pd
 import pytest
 
 from tests.data.bars import assert_same, read, scaled, walk, warned
+from tradewind.data import clock, years
+from tradewind.data.load import load
 from tradewind.errors import UserError
 
 
@@ -35,6 +37,52 @@ def test_periods_a_year_are_conventional_and_hold_still_as_data_grows(times, per
     bars = walk(times)
     assert {read(bars[: len(bars) * k // 7]).periods_per_year for k in (3, 4, 5, 6, 7)} == {periods}
     assert read(bars, periods_per_year=250).periods_per_year == 250
+
+
+WEEKDAYS = pd.bdate_range("2020-03-02", "2021-02-26")
+
+
+@pytest.mark.parametrize(
+    ("earlier", "later", "before", "after"),
+    [
+        (WEEKDAYS, pd.date_range("2021-03-01", periods=600), 252, 365),
+        (WEEKDAYS, pd.date_range("2021-03-01", periods=40), 252, 365),
+        (WEEKDAYS, sessions("10:00", 6, "h", 30, None), 252, 1512),
+        (WEEKDAYS, sessions(days=50, zone=None), 252, 6552),
+        (HOURS, pd.date_range("2021-11-15", periods=4000, freq="15min", tz="UTC"), 8760, 35040),
+    ],
+)
+def test_a_later_calendar_changes_no_earlier_year_and_figures_use_their_own(earlier, later, before, after):
+    market = read(walk(earlier.append(later)))
+    assert (market.known_periods[: len(earlier)] == before).all()
+    assert years.judged_from(market, len(earlier)).periods_per_year == after
+    assert before < market.periods_per_year < after
+    assert warned(market, f"The calendar changes from {before:,} to ")
+    for cut in range(len(earlier), len(market), len(later) // 4):
+        np.testing.assert_array_equal(
+            read(walk(market.times[:cut])).known_periods, market.known_periods[:cut]
+        )
+
+
+def test_rates_follow_a_calendar_that_has_changed():
+    market = read(walk(WEEKDAYS.append(pd.date_range("2021-03-01", periods=100))))
+    assert market.known_periods[-1] == 365
+    assert (read(market, periods_per_year=300).known_periods == 300).all()
+
+
+@pytest.mark.parametrize("zone", ["Australia/Sydney", "Pacific/Auckland", "Asia/Tokyo", "America/New_York"])
+@pytest.mark.parametrize("first", [0, 100])
+def test_a_session_keeps_its_local_date_through_clock_changes(zone, first):
+    local = sessions("10:00", 6, "h", 260, zone)[6 * first :]
+    assert list(clock.session_dates(local.tz_convert("UTC"))) == list(local.date)
+
+
+def test_funding_adds_up_when_bars_are_merged():
+    from tradewind.settings.study import MarketSettings
+
+    bars = walk(HOURS).assign(funding=1e-5, level=2.0)
+    market = load(bars, MarketSettings.resolve(resample="4h", funding_column="funding"))
+    assert (market.columns["funding"][0, 0], market.columns["level"][0, 0]) == (pytest.approx(4e-5), 2)
 
 
 def test_nights_and_weekends_are_not_gaps_but_missing_bars_are():

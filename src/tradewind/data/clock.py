@@ -1,5 +1,6 @@
-"""The market's clock: which bar a stamp belongs to, how many bars make a year, and coarser bars."""
+"""The market's clock: which bar and day a stamp belongs to, the calendar that bars keep, and coarser bars."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -12,9 +13,12 @@ from tradewind.settings.data import BAR_SIZE
 
 HOUR = np.timedelta64(1, "h")
 DAY = np.timedelta64(1, "D")
+OPENING_DAYS = 10
+"""The first days of intraday bars, which show the hours that they keep."""
 _COARSE = {"weekly": (5, 9, 52), "fortnightly": (12, 16, 26), "monthly": (26, 35, 12)}
 _COARSE |= {"quarterly": (85, 95, 4), "yearly": (355, 375, 1)}
 """Least and most days between bars, and bars in a year."""
+_STRAYS = 20  # More bars than this that follow another within hours are intraday, even amid daily ones.
 
 
 def spacing(times: np.ndarray) -> np.timedelta64:
@@ -29,7 +33,9 @@ def is_intraday(stamps: Stamps, assets: np.ndarray) -> bool | None:
     seen[stamps.codes[assets == np.bincount(assets).argmax()]] = True
     times = np.sort(stamps.wall[seen], kind="stable")
     times = times[np.append(True, times[1:] != times[:-1])]
-    return bool(spacing(times) < 20 * HOUR) if len(times) > 1 else None
+    if len(times) < 2:
+        return None
+    return bool(spacing(times) < 20 * HOUR or (np.diff(times) < 12 * HOUR).sum() > _STRAYS)
 
 
 def trading_dates(stamps: Stamps, zone: str | None) -> np.ndarray:
@@ -45,36 +51,41 @@ def trading_dates(stamps: Stamps, zone: str | None) -> np.ndarray:
     weekdays = _weekdays(dates)
     early = np.setdiff1d(hours[late & (weekdays == 6)], hours[late & (weekdays == 4)])
     midnight = (utc_hours == 0 * HOUR).all()
-    return (dates + (np.isin(hours, early) | (late & midnight))).astype("datetime64[us]")
+    return (dates + DAY * (np.isin(hours, early) | (late & midnight))).astype("datetime64[us]")
 
 
 def _weekdays(dates: np.ndarray) -> np.ndarray:
     return (dates.astype(int) + 3) % 7  # Monday is 0, and 1970-01-01 was a Thursday.
 
 
-def _instants(times: pd.DatetimeIndex) -> np.ndarray:
+def instants(times: pd.DatetimeIndex) -> np.ndarray:
     return times.tz_localize(None).as_unit("us").to_numpy()
 
 
 def session_dates(times: pd.DatetimeIndex, zone: str | None = None) -> np.ndarray:
     """Each bar's trading day: its date in `zone`, or else a UTC date, moved to keep sessions whole."""
     if times.tz is None or zone:
-        return _instants(times.tz_convert(zone) if times.tz else times).astype("datetime64[D]")
-    hours = np.flatnonzero(np.bincount(times.hour))
+        return instants(times.tz_convert(zone) if times.tz else times).astype("datetime64[D]")
+    moments = instants(times)
+    opening = moments[: moments.searchsorted(moments[0] + OPENING_DAYS * DAY)]
+    hours = np.flatnonzero(np.bincount(opening.astype("datetime64[h]").astype(int) % 24))
     pauses = np.diff(hours, append=hours[0] + 24)
-    shift = 0
-    if pauses.max() > 3 and pauses[-1] < pauses.max():
-        shift = (12 - hours[pauses.argmax()] - pauses.max() // 2) % 24 - 12
-    return (_instants(times) + shift * HOUR).astype("datetime64[D]")
+    # Midnight goes mid-pause, where a change of clocks cannot reach it. Zones run from -10 to +13 hours.
+    shift = (10 - hours[pauses.argmax()] - pauses.max() // 2) % 24 - 10 if 3 < pauses.max() < 24 else 0
+    return (moments + shift * HOUR).astype("datetime64[D]")
 
 
 def periods_per_year(times: pd.DatetimeIndex) -> float:
-    """Bars in a usual day times the conventional days in a year, so that it holds still as data grows."""
-    step = spacing(_instants(times))
+    return year_of(instants(times), session_dates(times), times.tz is not None)
+
+
+def year_of(moments: np.ndarray, dates: np.ndarray, is_zoned: bool) -> float:
+    """Bars in a usual day times the conventional days in a year. `dates` are the bars' trading days."""
+    step = spacing(moments)
     for least, most, periods in _COARSE.values():
-        if least * DAY <= step <= most * DAY:
+        if least <= step / DAY <= most:
             return float(periods)
-    days, counts = np.unique(session_dates(times), return_counts=True)
+    days, counts = np.unique(dates, return_counts=True)
     if len(days) > 5 and spacing(days) > DAY:
         return float(max(1, round(365.25 / (np.diff(days).mean() / DAY))))
     bars = int(np.sort(counts)[len(counts) * 3 // 4])  # Half days and gaps only ever lower the count.
@@ -82,8 +93,8 @@ def periods_per_year(times: pd.DatetimeIndex) -> float:
     is_busy = by_weekday >= 0.3 * by_weekday.max()
     if step >= DAY:
         return 365.0 if is_busy[5:].all() else 312.0 if is_busy.sum() == 6 and len(days) > 20 else 252.0
-    unbroken = (np.diff(_instants(times)) < step + 2 * HOUR).all()
-    if unbroken and (len(days) > 1 or times.tz or is_busy[5:].any()):
+    unbroken = (np.diff(moments) < step + 2 * HOUR).all()
+    if unbroken and (len(days) > 1 or is_zoned or is_busy[5:].any()):
         return float(365 * round(DAY / step))
     if is_busy[5:].all():
         return float(365 * bars)
@@ -92,7 +103,7 @@ def periods_per_year(times: pd.DatetimeIndex) -> float:
 
 def bar_size(times: pd.DatetimeIndex) -> str:
     """The usual step in words, such as "daily" or "15min"."""
-    step = spacing(_instants(times))
+    step = spacing(instants(times))
     named = (name for name, (least, most, _) in _COARSE.items() if least * DAY <= step <= most * DAY)
     if step >= DAY:
         return next(named, "daily" if step < 5 * DAY else f"{step // DAY}d")
@@ -103,24 +114,30 @@ def bar_size(times: pd.DatetimeIndex) -> str:
 
 def holes(times: pd.DatetimeIndex, periods: float) -> np.ndarray:
     """Bars that follow a pause longer than a night, a weekend or a holiday."""
-    instants = _instants(times)
-    steps, step = np.diff(instants), spacing(instants)
+    moments = instants(times)
+    steps, step = np.diff(moments), spacing(moments)
     long = steps > step + step // 2
     if periods % 365:
-        _, starts, counts = np.unique(instants[1:][long].astype(int) % 86_400_000_000, False, True, True)
+        _, starts, counts = np.unique(moments[1:][long].astype(int) % 86_400_000_000, False, True, True)
         is_habit = (counts >= max(2, 0.02 * long.sum()))[starts] | (steps[long] > 12 * HOUR)
         long[long] = ~is_habit | (steps[long] > 5 * DAY)
     return np.flatnonzero(long) + 1
 
 
-def resample(market: Market, size: str, zone: str | None = None) -> Market:
-    """Merge bars. An intraday bar is stamped at its start, and a weekly or monthly one on its last day."""
+def resample(market: Market, size: str, zone: str | None = None, summed: Collection[str] = ()) -> Market:
+    """Merge bars. An intraday bar is stamped at its start, and a weekly or monthly one on its last day.
+
+    A column keeps its last value, unless it is among `summed`.
+    """
     labels, starts = _buckets(market.times, size, zone)
     ends = np.append(starts[1:], len(market)) - 1
     bucket = np.repeat(np.arange(len(starts)), ends - starts + 1)
 
     def last(values: np.ndarray) -> np.ndarray:
         return pd.DataFrame(values).groupby(bucket).last().to_numpy()
+
+    def total(values: np.ndarray) -> np.ndarray:
+        return pd.DataFrame(values).groupby(bucket).sum(min_count=1).to_numpy()
 
     def restated(prices: np.ndarray) -> np.ndarray:
         # Actions take effect before a bar opens, so prices before one are restated as if it had come first.
@@ -134,7 +151,6 @@ def resample(market: Market, size: str, zone: str | None = None) -> Market:
         1 + market.dividend / np.where(market.tradable, market.close, 1), starts
     )
     units = np.cumprod(market.split, axis=0)
-    volume = pd.DataFrame(market.volume * (units[ends][bucket] / units)).groupby(bucket).sum(min_count=1)
     return replace(
         market,
         times=labels,
@@ -142,12 +158,15 @@ def resample(market: Market, size: str, zone: str | None = None) -> Market:
         high=np.fmax.reduceat(restated(market.high), starts),
         low=np.fmin.reduceat(restated(market.low), starts),
         close=close,
-        volume=volume.to_numpy(),
+        volume=total(market.volume * (units[ends][bucket] / units)),
         split=split,
         dividend=np.nan_to_num(close) * (reinvested - 1),
         member=market.member[ends],
-        columns={name: last(values) for name, values in market.columns.items()},
+        columns={
+            name: (total if name in summed else last)(values) for name, values in market.columns.items()
+        },
         periods_per_year=periods_per_year(labels),
+        changing_periods=None,
     )
 
 
@@ -159,13 +178,13 @@ def _buckets(times: pd.DatetimeIndex, size: str, zone: str | None) -> tuple[pd.D
     length = count * (
         31 * DAY if unit == "mo" else pd.Timedelta(1, {"d": "D", "w": "W"}.get(unit, unit)).asm8
     )
-    if length < spacing(_instants(times)):
+    if length < spacing(instants(times)):
         raise UserError(f"Cannot resample {bar_size(times)} bars to {size}: bars can only be made coarser.")
     if length > DAY and length % DAY:
         raise UserError(f"Cannot resample to {size}: a bar longer than a day must be whole days.")
     if length < DAY:
-        local = _instants(times.tz_convert(zone) if times.tz and zone else times)
-        floors = _instants(times) - (local - local.astype("datetime64[D]")) % length
+        local = instants(times.tz_convert(zone) if times.tz and zone else times)
+        floors = instants(times) - (local - local.astype("datetime64[D]")) % length
         floors, starts = np.unique(np.maximum.accumulate(floors), return_index=True)
         return pd.DatetimeIndex(floors, tz=times.tz).as_unit("us"), starts
     days = session_dates(times, zone)

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
 
-from tradewind.data import checks, clock
+from tradewind.data import checks, clock, years
 from tradewind.data.actions import corporate_actions
 from tradewind.data.align import align
 from tradewind.data.jumps import settle_jumps
@@ -58,20 +58,29 @@ def read_market(data: Data, settings: DataSettings) -> tuple[Market, str | None]
         split=split,
         dividend=dividend,
         member=np.ones(split.shape, dtype=bool),
-        periods_per_year=clock.periods_per_year(grids.times),
+        periods_per_year=np.nan,
         columns=grids.extras,
     )
     doubt = settle_jumps(market, grids, settings)
-    checks.report_gaps(grids, market.periods_per_year)
+    timed = years.measured(market)
+    checks.report_gaps(grids, timed.periods_per_year)
     if settings.resample:
-        market = clock.resample(market, settings.resample, settings.timezone)
-    if not settings.periods_per_year and market.times[-1] - market.times[0] < pd.Timedelta(days=7):
+        timed = years.measured(_resample(market, settings), settings.periods_per_year)
+    elif settings.periods_per_year:
+        timed = years.measured(market, settings.periods_per_year)
+    if not settings.periods_per_year and timed.times[-1] - timed.times[0] < pd.Timedelta(days=7):
         grids.notes.append(
             "Under a week of bars: periods a year are a guess. Set them with --periods-per-year."
         )
-    periods = settings.periods_per_year or market.periods_per_year
-    warnings, applied = (*notes, *grids.notes), settings.part(DataSettings)
-    return replace(market, periods_per_year=periods, warnings=warnings, read_with=applied), doubt
+    warnings = (*notes, *grids.notes, *timed.warnings)
+    return replace(timed, warnings=warnings, read_with=settings.part(DataSettings)), doubt
+
+
+def _resample(market: Market, settings: DataSettings) -> Market:
+    """A study's settings may name a column of funding, which is paid bar by bar and so adds up."""
+    funding = getattr(settings, "funding_column", None)
+    summed = [name for name in market.columns if funding and name.casefold() == funding.casefold()]
+    return clock.resample(market, settings.resample or "", settings.timezone, summed)
 
 
 def _read_again(market: Market, settings: DataSettings) -> Market:
@@ -91,12 +100,17 @@ def _read_again(market: Market, settings: DataSettings) -> Market:
         market = market.take(assets=np.isin(market.symbols, settings.symbols))
         # As in a file, the clock is that of the chosen symbols.
         market = market.take(~np.isnan(market.close).all(axis=1))
-    if settings.resample and "resample" in new:
-        market = clock.resample(market, settings.resample, settings.timezone)
+    if "resample" in new:
+        market = _resample(market, settings)
     if not new:
         return market
-    periods = settings.periods_per_year or market.periods_per_year
-    return replace(market, periods_per_year=periods, read_with={**market.read_with, **new})
+    market = replace(market, read_with={**market.read_with, **new})
+    fixed = cast("float | None", market.read_with.get("periods_per_year"))
+    if "resample" in new and "periods_per_year" not in new:
+        fixed = settings.periods_per_year  # An earlier one counted the finer bars.
+    return (
+        years.measured(market, fixed) if new.keys() & {"symbols", "resample", "periods_per_year"} else market
+    )
 
 
 def _read(data: Data, settings: DataSettings, notes: list[str]) -> list[Rows]:

@@ -40,6 +40,7 @@ class Market:
     member: np.ndarray
     """Whether the asset may be held after this bar's close. A holding that may not is sold at the next open."""
     periods_per_year: float
+    """For figures. Decisions use `known_periods`."""
     columns: Mapping[str, np.ndarray] = field(default_factory=dict)
     """Other numeric columns, known at their bar's close and used only when named; NaN where missing."""
     market_wide: frozenset[str] = frozenset()
@@ -48,6 +49,8 @@ class Market:
     """What the user should know about how the data was read."""
     read_with: Mapping[str, object] = field(default_factory=dict)
     """The reading settings that are already applied, so that loading a market again changes nothing."""
+    changing_periods: np.ndarray | None = None
+    """[time]: `known_periods`, if the calendar changes midway."""
 
     def __repr__(self) -> str:
         return f"Market({len(self.symbols)} symbols, {len(self)} bars, {self.times[0]} to {self.times[-1]})"
@@ -59,6 +62,13 @@ class Market:
     def zone(self) -> str | None:
         """The time zone in which the user writes times, if one was named."""
         return cast("str | None", self.read_with.get("timezone"))
+
+    @property
+    def known_periods(self) -> np.ndarray:
+        """[time]: the bars in a year, as known at each bar."""
+        if self.changing_periods is None:
+            return np.broadcast_to(self.periods_per_year, len(self))
+        return self.changing_periods
 
     @cached_property
     def tradable(self) -> np.ndarray:
@@ -122,6 +132,7 @@ class Market:
         return replace(
             self,
             times=self.times[bars],
+            changing_periods=None if self.changing_periods is None else self.changing_periods[bars],
             symbols=tuple(np.array(self.symbols, dtype=object)[assets]),
             columns={name: values[bars][:, assets] for name, values in self.columns.items()},
             **{name: getattr(self, name)[bars][:, assets] for name in _GRIDS},
