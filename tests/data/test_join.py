@@ -63,6 +63,45 @@ def test_a_daily_value_reaches_intraday_bars_only_the_next_day():
     np.testing.assert_array_equal(joined(HOURLY, series("2000-01-02", "2000-01-03")), [1] * 4 + [2] * 4)
 
 
+def test_a_later_row_with_a_time_does_not_bring_earlier_dates_forward():
+    table = series("2000-01-02", "2000-01-03", "2000-02-01 16:30")
+    np.testing.assert_array_equal(joined(HOURLY, table, join_timezone="UTC"), [1] * 4 + [2] * 4)
+
+
+def test_midnight_is_a_time_in_an_hourly_table():
+    np.testing.assert_array_equal(joined(HOURLY, series(*HOURLY.times)), np.arange(8) + 1)
+
+
+def test_a_date_in_the_west_is_not_over_at_midnight_in_utc():
+    dates = series("2000-01-02", "2000-01-03")
+    zoned = series("2000-01-02 00:00-02:00", "2000-01-03 00:00-02:00")
+    for values in (joined(HOURLY, dates, join_timezone="Etc/GMT+2"), joined(HOURLY, zoned)):
+        np.testing.assert_array_equal(values, [1] * 6 + [2] * 2)
+
+
+def test_daily_bars_judge_noon_on_their_own_clock():
+    table = series("2000-01-04 09:00Z")  # after the close in Tokyo
+    np.testing.assert_array_equal(joined(DAILY, table, join_timezone="Asia/Tokyo")[:3], [NAN, NAN, 1])
+
+
+def test_the_time_of_day_may_have_its_own_column():
+    table = pd.DataFrame({"Date": ["2000-01-04", "2000-01-06"], "Time": ["08:30", "16:30"], "x": [1, 2]})
+    np.testing.assert_array_equal(joined(DAILY, table)[:5], [NAN, 1, 1, 1, 2])
+
+
+def test_dates_that_may_be_those_of_publication_are_not_passed_over_in_silence():
+    table = pd.DataFrame({"date": ["1999-12-31"], "came out": ["2000-01-06"], "x": [1]})
+    assert "also has dates in 'came out'" in enrich(DAILY, FeatureSettings(join=table)).warnings[0]
+    for name in ("acceptedDate", "rdq"):
+        np.testing.assert_array_equal(joined(DAILY, table.rename(columns={"came out": name}))[2:4], [NAN, 1])
+
+
+def test_a_week_that_ends_in_the_next_month_is_not_seen_in_this_one():
+    months = replace(DAILY, times=pd.date_range("2000-02-01", periods=8, freq="BME"))  # from Tuesday the 29th
+    weeks = pd.DataFrame({"date": pd.date_range("2000-02-07", periods=5, freq="7D"), "symbol": "x"})
+    assert joined(months, weeks.assign(close=[10.0, 11, 12, 13, 14]))[0] == 12
+
+
 def test_times_are_compared_in_one_zone_and_a_missing_zone_is_asked_for():
     expected = [NAN, 1, 1, 2, 2, 2, 2, 2]
     zoned, bare = (

@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tradewind.data import sources
-from tradewind.data.tables import need_column, parse_numbers, parse_symbols, parse_times, read_table
+from tradewind.data.dates import read_stamps
+from tradewind.data.tables import need_column, parse_numbers, parse_symbols, read_table
 from tradewind.errors import UserError
 from tradewind.files import write_csv
 
@@ -21,6 +22,11 @@ def table_of(tmp_path):
         return read_table(tmp_path / "table.csv", **options)
 
     return table_of
+
+
+def parse_times(table, name, date_order=None):
+    codes, wall, utc = read_stamps(table, name, date_order)
+    return pd.DatetimeIndex(wall[codes]) if np.isnat(utc).all() else pd.DatetimeIndex(utc[codes], tz="UTC")
 
 
 def column(*cells):

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from tradewind.data.dates import Stamps
+from tradewind.data.dates import Stamps, on_clocks
 from tradewind.data.market import Market
 from tradewind.errors import UserError
 from tradewind.settings.data import BAR_SIZE
@@ -42,7 +42,7 @@ def trading_dates(stamps: Stamps, zone: str | None) -> np.ndarray:
     """The local date of each daily bar."""
     wall = stamps.wall
     if zone and not np.isnat(stamps.utc).any():
-        wall = pd.DatetimeIndex(stamps.utc, tz="UTC").tz_convert(zone).tz_localize(None).to_numpy()
+        wall = on_clocks(stamps.utc, zone)
     dates = wall.astype("datetime64[D]")
     hours, utc_hours = wall - dates, stamps.utc - stamps.utc.astype("datetime64[D]")
     late = (hours >= 11 * HOUR) | ((utc_hours >= 11 * HOUR) & (hours > 0 * HOUR))

@@ -142,6 +142,11 @@ def name_by_content(table: pd.DataFrame) -> dict[str, str]:
     )
 
 
+def holds_dates(column: pd.Series) -> bool:
+    """Whether its first cells are all dates. A long number may be an epoch, but is more often a quantity."""
+    return _all(column, lambda cell: looks_dated(cell) and (len(cell) == 8 or not _COUNT.fullmatch(cell)))
+
+
 def _most(column: pd.Series, test: Callable[[str], object]) -> bool:
     cells = first_cells(column)
     return 2 * sum(bool(test(cell)) for cell in cells) > len(cells)

@@ -72,33 +72,10 @@ def looks_dated(cell: str) -> bool:
     return _LOOKS_DATED.fullmatch(cell) is not None
 
 
-def parse_times(
-    table: pd.DataFrame,
-    column: str,
-    *,
-    date_order: str | None = None,
-    timezone: str | None = None,
-    blanks: bool = False,
-) -> pd.DatetimeIndex:
-    """A column of times: in UTC if it has offsets or epochs or a `timezone` is given, else as written."""
-    stamps = read_stamps(table, column, date_order, blanks)
-    if timezone:
-        stamps = localize(stamps, timezone, table, column)
-    zoned = ~np.isnat(stamps.utc)
-    if not zoned.any():
-        return pd.DatetimeIndex(stamps.wall[stamps.codes])
-    if (bare := (~zoned & ~np.isnat(stamps.wall))[stamps.codes]).any():
-        raise cell_error(table, column, int(bare.argmax()), "has no UTC offset, though other rows have one.")
-    return pd.DatetimeIndex(stamps.utc[stamps.codes], tz="UTC")
-
-
 def read_stamps(table: pd.DataFrame, column: str, order: str | None = None, blanks: bool = False) -> Stamps:
     cells = table[column]
     if cells.iloc[:1000].is_unique and cells.iloc[:: 1 + len(cells) // 5000].is_unique:
-        codes, distinct = (
-            np.arange(len(cells)),
-            pd.Index(cells),
-        )  # Few repeats: finding them would save nothing.
+        codes, distinct = np.arange(len(cells)), pd.Index(cells)  # Finding few repeats would save nothing.
     else:
         codes, distinct = pd.factorize(cells, use_na_sentinel=False)
     if isinstance(distinct, pd.PeriodIndex):
@@ -143,6 +120,16 @@ def localize(
         codes = codes.copy()
         codes[second] = np.arange(len(wall) - len(second), len(wall))
     return Stamps(codes, wall, utc)
+
+
+def in_utc(wall: np.ndarray, zone: str, *, late: bool = True) -> np.ndarray:
+    """The instants of times on the clocks of `zone`. Of an hour that they repeat, the later unless not `late`."""
+    local = pd.DatetimeIndex(wall).tz_localize(zone, np.full(len(wall), not late), "shift_forward")
+    return local.tz_convert(None).to_numpy()
+
+
+def on_clocks(utc: np.ndarray, zone: str) -> np.ndarray:
+    return pd.DatetimeIndex(utc, tz="UTC").tz_convert(zone).tz_localize(None).to_numpy()
 
 
 def _from_cells(text: pa.Array, order: str | None) -> tuple[np.ndarray, np.ndarray]:
@@ -241,8 +228,7 @@ def _instants(wall: np.ndarray, zone: str) -> np.ndarray | None:
     if zone in _ZONE_HOURS:
         return wall - np.timedelta64(_ZONE_HOURS[zone], "h")
     name = next((name for name in zoneinfo.available_timezones() if name.lower() == zone), None)
-    local = pd.DatetimeIndex(wall).tz_localize(name, np.ones(len(wall), bool), "shift_forward")
-    return local.tz_convert(None).to_numpy() if name else None
+    return in_utc(wall, name, late=False) if name else None
 
 
 def _date(a: str, b: str, c: str, order: str) -> date | None:

@@ -10,10 +10,12 @@ import pandas as pd
 
 from tradewind.data import side, tables
 from tradewind.data.cells import first_cells, symbol_codes
-from tradewind.data.dates import Stamps
+from tradewind.data.clock import DAY, HOUR, instants
+from tradewind.data.columns import holds_dates
+from tradewind.data.dates import Stamps, in_utc, on_clocks
 from tradewind.data.headers import LEVELS, UNNAMED
 from tradewind.data.market import Market
-from tradewind.data.names import role_of
+from tradewind.data.names import find_columns, role_of
 from tradewind.data.spelling import locate, some
 from tradewind.errors import UserError
 from tradewind.settings.data import DataSettings
@@ -26,10 +28,9 @@ MOST_CELLS = 1_000_000_000
 _PUBLISHED = (
     "available at, available, available date, known at, published at, published, publication date, "
     "publish date, published date, release date, released, filing date, filed, announcement date, ann date, "
-    "pub date, realtime start, 公告日期"
+    "pub date, realtime start, 公告日期, publication, released at, release time, filed at, filed date, "
+    "date filed, filling date, accepted date, acceptance datetime, reported date, announced, datekey, rdq"
 )
-_DAY = np.timedelta64(1, "D")
-_NOON = np.timedelta64(12, "h")
 
 
 class Table(NamedTuple):
@@ -45,6 +46,7 @@ class Table(NamedTuple):
     """Each row's place in `symbols`; None if the values hold for the whole market."""
     symbols: tuple[str, ...] = ()
     are_bars: bool = False
+    notes: tuple[str, ...] = ()
 
     @property
     def layout(self) -> str:
@@ -57,7 +59,7 @@ def read(source: Any, reading: DataSettings) -> Table:
         source = source.to_frame()
     if not isinstance(source, pd.DataFrame | str | Path):
         raise UserError(f"Cannot join {type(source).__name__}. Give the path of a table, or a DataFrame.")
-    if not isinstance(source, pd.DataFrame) and Path(source).is_dir():
+    if not isinstance(source, pd.DataFrame) and Path(source).expanduser().is_dir():
         return _from_bars(source, str(source), reading)
     table = side.table(source, reading)
     name = table.attrs["source"]
@@ -76,8 +78,19 @@ def read(source: Any, reading: DataSettings) -> Table:
     empty = [key for key in table if key not in (*labels, *columns) and not first_cells(table[key])]
     columns |= dict.fromkeys(empty, np.full(len(table), np.nan))
     codes, symbols = symbol_codes(table, symbol) if symbol else (None, ())
-    return Table(
-        name, stamps.wall[stamps.codes], _instants(stamps, table, time), columns, codes, tuple(symbols)
+    wall, utc = stamps.wall[stamps.codes], _instants(stamps, table, time)
+    return Table(name, wall, utc, columns, codes, tuple(symbols), notes=_unread_dates(table, time))
+
+
+def _unread_dates(table: pd.DataFrame, time: str) -> tuple[str, ...]:
+    """A date of publication under an unknown name would leave each row visible too soon."""
+    if time in find_columns(table, "published", *_PUBLISHED.split(", ")):
+        return ()
+    others = [key for key in table if role_of(key) != "time" and key != time and holds_dates(table[key])]
+    return tuple(
+        f"{table.attrs['source']} is joined as of {time!r}, but also has dates in {key!r}. If those say when "
+        "each row came out, name that column `published`, or results look ahead."
+        for key in others[:1]
     )
 
 
@@ -148,7 +161,7 @@ def attach(market: Market, table: Table, lag: int, max_age: int, timezone: str |
         market,
         columns={**market.columns, **columns},
         market_wide=market.market_wide | (set(columns) if table.codes is None else set()),
-        warnings=(*market.warnings, *_warnings(market, table, columns, clock, known)),
+        warnings=(*market.warnings, *table.notes, *_warnings(market, table, columns, clock, known)),
     )
 
 
@@ -156,44 +169,60 @@ def _timeline(
     market: Market, table: Table, lag: np.timedelta64, timezone: str | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """The market's stamps and, on the same clock, the earliest stamp of a bar that may see each row."""
-    clock = market.times.tz_localize(None).to_numpy()
-    daily = market.times.tz is None and market.times.is_normalized
-    dated = bool((table.wall == table.wall.astype("datetime64[D]")).all())
-    wait: np.timedelta64 = np.timedelta64(0, "s")
-    if table.are_bars and (length := _length(table.wall)) > _length(clock):
-        wait = length  # a longer bar may be stamped at its start, long before its close
-    if daily:
+    clock, zone, is_zoned = instants(market.times), timezone or market.zone, market.times.tz is not None
+    dated, wait = _dated(table), np.zeros(len(table.wall), "timedelta64[s]")
+    if table.are_bars:
+        # A bar may be stamped at its start, long before its close. One week may also straddle another.
+        length = _length(table.wall)
+        is_astride = ~np.isin(table.wall, clock) if length > DAY else False
+        wait[(length > _length(clock)) | is_astride] = length
+    if not is_zoned and market.times.is_normalized:
+        local = on_clocks(table.utc, zone) if zone and table.utc is not None else table.wall
         # A trading date says nothing of the hour of its close, but no market has closed by noon.
-        times = table.wall + wait + lag - (0 if dated else 1) * _NOON
+        times = np.where(dated, table.wall, local - 12 * HOUR) + wait + lag
         return clock, pd.DatetimeIndex(times).ceil("D").to_numpy()
-    if dated:
-        return clock, table.wall + max(wait, _DAY) + lag  # at an unknown hour, so from the next day
+
     times = table.wall if table.utc is None else table.utc
-    if (market.times.tz is None) != (table.utc is None):
-        if table.utc is None:
-            times = _in_utc(
-                times, timezone, f"The data states its time zone but {table.name} does not", late=True
+    if dated.all():
+        times = times if is_zoned else table.wall
+        if zone and is_zoned:  # West of Greenwich, a date lasts into the next one in UTC.
+            times = np.maximum(times, in_utc(table.wall, zone))
+    elif is_zoned != (table.utc is not None):
+        if not timezone:
+            one, other = ("The data", table.name) if is_zoned else (table.name, "the data")
+            raise UserError(
+                f"{one} states its time zone but {other} does not. "
+                "Give the missing one with --join-timezone, like America/New_York."
             )
+        # Of an hour that clocks repeat, rows take the later and bars the earlier, so that none sees too soon.
+        if is_zoned:
+            times = in_utc(times, timezone)
         else:
-            clock = _in_utc(
-                clock, timezone, f"{table.name} states its time zone but the data does not", late=False
-            )
-    return clock, times + wait + lag
+            clock = in_utc(clock, timezone, late=False)
+    # A date alone may mean any hour, so it counts from the next day.
+    return clock, times + np.maximum(wait, dated * DAY) + lag
+
+
+def _dated(table: Table) -> np.ndarray:
+    """The rows that give a date but no hour: those at midnight, unless it is the next beat of a faster clock."""
+    dated = table.wall == table.wall.astype("datetime64[D]")
+    if dated.all() or table.are_bars:
+        return np.full_like(dated, dated.all())
+    series = np.zeros(len(dated), int) if table.codes is None else table.codes
+    rows = np.lexsort((table.wall, series))
+    minutes = np.round(np.diff(table.wall[rows]) / np.timedelta64(1, "m"))
+    is_beat = (
+        (minutes[1:] == minutes[:-1]) & (minutes[1:] < 24 * 60) & (series[rows[2:]] == series[rows[:-2]])
+    )
+    dated[rows[2:][is_beat]] = False
+    return dated
 
 
 def _length(times: np.ndarray) -> np.timedelta64:
     """The length of a bar, erring long for months."""
     gaps = np.diff(times[:50])
     length = np.sort(gaps)[len(gaps) // 4] if len(gaps) else np.timedelta64(0, "s")
-    return max(length, 31 * _DAY) if length >= 28 * _DAY else length
-
-
-def _in_utc(times: np.ndarray, zone: str | None, problem: str, *, late: bool) -> np.ndarray:
-    if not zone:
-        raise UserError(f"{problem}. Give the missing one with --join-timezone, like America/New_York.")
-    # Of an hour that clocks repeat, rows take the later and bars the earlier, so that none sees too soon.
-    local = pd.DatetimeIndex(times).tz_localize(zone, np.full(len(times), not late), "shift_forward")
-    return local.tz_convert(None).to_numpy()
+    return max(length, 31 * DAY) if length >= 28 * DAY else length
 
 
 def _refuse_conflicts(
@@ -221,7 +250,7 @@ def _warnings(
     if warnings:
         warnings = [f"Joined columns have no value on some bars, where they are neutral: {some(warnings)}."]
     moments = np.unique(known)
-    if len(moments) > 1 and clock[-1] - moments[-1] > max(2 * np.diff(moments[-50:]).max(), 4 * _DAY):
+    if len(moments) > 1 and clock[-1] - moments[-1] > max(2 * np.diff(moments[-50:]).max(), 4 * DAY):
         warnings.append(
             f"{table.name} ends on {pd.Timestamp(table.wall.max()):%Y-%m-%d}, well before the data. Its last "
             "values stand until --join-max-age has passed."

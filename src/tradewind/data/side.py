@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from tradewind.data.dates import Stamps, read_stamps
-from tradewind.data.tables import read_table
+from tradewind.data.tables import find_column, read_table
 from tradewind.errors import UserError
 from tradewind.settings.data import DataSettings
 
@@ -20,6 +20,12 @@ def table(source: Any, reading: DataSettings) -> pd.DataFrame:
 
 
 def stamps(cells: pd.DataFrame, column: str, reading: DataSettings, blanks: bool = False) -> Stamps:
+    """The times in `column`. If it holds only the time of day, the table's date column completes it."""
+    if (date := find_column(cells, "date")) not in (None, column):
+        hours = cells[column].astype("str").fillna("")
+        if hours.str.fullmatch(r"(\d\d?:\d\d.*)?").all() and not (hours == "").all():
+            days = cells[date].astype("str").str.removesuffix(" 00:00:00")
+            cells = cells.assign(**{column: (days + " " + hours).str.strip()})
     try:
         return read_stamps(cells, column, None, blanks)
     except UserError:

@@ -14,7 +14,7 @@ import pandas as pd
 
 from tradewind.data import headers, sources
 from tradewind.data.cells import decimal_mark, number_columns, parse_numbers, parse_symbols
-from tradewind.data.dates import looks_dated, parse_times
+from tradewind.data.dates import looks_dated
 from tradewind.data.names import cell_error, find_column, find_columns, need_column
 from tradewind.errors import UserError, unknown
 
@@ -25,7 +25,6 @@ __all__ = [
     "number_columns",
     "parse_numbers",
     "parse_symbols",
-    "parse_times",
     "read_table",
 ]
 

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from tradewind.data import indices, side, tables
-from tradewind.data.cells import first_cells
-from tradewind.data.dates import looks_dated
+from tradewind.data.clock import session_dates
+from tradewind.data.columns import holds_dates
 from tradewind.data.indices import Universe
 from tradewind.data.market import Market
 from tradewind.data.spelling import locate, some
@@ -74,8 +74,7 @@ def _date_columns(table: pd.DataFrame) -> tuple[str | None, str | None, str | No
     others = [] if start and end else [name for name in table.columns if name not in (start, end, time)]
     for column in others:
         # Dates left unread would keep members in after they had left.
-        cells = first_cells(table[column])
-        if cells and all(looks_dated(cell) and (len(cell) == 8 or not cell.isdigit()) for cell in cells):
+        if holds_dates(table[column]):
             raise UserError(
                 f"{table.attrs['source']} has dates in column {column!r}. Name the columns of spells start "
                 "and end, or the column of dated lists date, and remove other dates."
@@ -97,7 +96,7 @@ def _from_lists(symbols: np.ndarray, dates: np.ndarray) -> pd.DataFrame:
 def restrict(market: Market, universe: Universe) -> Market:
     """`market` with `member` true only inside spells. No asset is dropped, and bias is warned of."""
     spells = universe.spells
-    dates = market.times.tz_localize(None).normalize()
+    dates = pd.DatetimeIndex(session_dates(market.times, market.zone)).as_unit("us")
     first = dates.searchsorted(spells["start"].fillna(dates[0]))
     stop = np.where(spells["end"].isna(), len(dates), dates.searchsorted(spells["end"].fillna(dates[0])))
     asset = locate(spells["symbol"], market.symbols)

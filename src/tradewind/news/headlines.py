@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tradewind.data import side, tables
+from tradewind.data.dates import in_utc, on_clocks
 from tradewind.errors import UserError, unknown
 from tradewind.news import polarity, texts
 from tradewind.settings.predictions import CLOCK_TIME
@@ -36,7 +37,7 @@ def read(source: Any, settings: Any, own_scores: bool) -> Headlines:
     if len(table) > MOST_HEADLINES:
         raise UserError(f"{name} has {len(table):,} headlines; the limit is {MOST_HEADLINES:,}.")
     table = table[texts.cells(table, text) != ""]
-    stamps = side.stamps(*_time_column(table), settings)
+    stamps = side.stamps(table, tables.need_column(table, "time", *_TIME_NAMES), settings)
     symbol, score = tables.find_column(table, "symbol"), tables.find_column(table, "score")
     scores = _scores(table, score) if score and own_scores else None
     symbols = texts.cells(table, symbol) if symbol else None
@@ -57,15 +58,6 @@ def _scores(table: pd.DataFrame, column: str) -> np.ndarray:
     return scores
 
 
-def _time_column(table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
-    """The column of times. A date and a time of day in two columns are put together."""
-    column = tables.need_column(table, "time", *_TIME_NAMES)
-    date, cells = tables.find_column(table, "date"), table[column].astype("str").fillna("")
-    if date and date != column and cells.str.fullmatch(r"(\d\d?:\d\d.*)?").all():
-        table = table.assign(**{column: (table[date].astype("str") + " " + cells).str.strip()})
-    return table, column
-
-
 class Timeline(NamedTuple):
     """Bars and headlines on one clock. A bar knows the headlines whose moment is not after its own."""
 
@@ -76,9 +68,7 @@ class Timeline(NamedTuple):
 
 def timeline(times: pd.DatetimeIndex, news: Headlines, settings: Any) -> Timeline:
     """Where a zone or an hour is unknown, a headline counts late, never early."""
-    undated = news.wall == news.wall.astype(
-        "datetime64[D]"
-    )  # or at midnight, which is how a date is often kept
+    undated = news.wall == news.wall.astype("datetime64[D]")  # A date alone is often kept as midnight.
     clock = times.tz_localize(None).as_unit("us").to_numpy()
     if times.tz is None and times.is_normalized:
         return _daily(clock, news, undated, settings)
@@ -96,7 +86,7 @@ def timeline(times: pd.DatetimeIndex, news: Headlines, settings: Any) -> Timelin
             "Give it with --news-timezone, like America/New_York."
         )
     # With no zone, a date is over once it is over everywhere.
-    moments = _in_utc(wall, zone) if zone else wall + 12 * _HOUR
+    moments = in_utc(wall, zone) if zone else wall + 12 * _HOUR
     return Timeline(clock, np.where(zoned & ~undated, news.utc, moments))
 
 
@@ -106,10 +96,10 @@ def _daily(dates: np.ndarray, news: Headlines, undated: np.ndarray, settings: An
     zone, warnings = zone or settings.timezone, []
     utc = news.utc
     if settings.news_timezone:
-        utc = np.where(np.isnat(utc), _in_utc(news.wall, settings.news_timezone), utc)
+        utc = np.where(np.isnat(utc), in_utc(news.wall, settings.news_timezone), utc)
     zoned, local = ~np.isnat(utc) & ~undated, news.wall
     if zone:
-        local = np.where(zoned, _on_clocks(utc, zone), local)
+        local = np.where(zoned, on_clocks(utc, zone), local)
     elif zoned.any():
         local, undated = np.where(zoned, utc, local), undated | zoned
         warnings.append(
@@ -143,16 +133,6 @@ def _closes(dates: np.ndarray, close: str | None) -> tuple[np.ndarray, str | Non
     calendar = kind(first, last) if last - first > 20 * _DAY else kind()
     closes = calendar.closes.dt.tz_convert(calendar.tz).dt.tz_localize(None).reindex(dates).to_numpy()
     return np.where(np.isnat(closes), dates + 12 * _HOUR, closes).astype(dates.dtype), str(calendar.tz)
-
-
-def _in_utc(wall: np.ndarray, zone: str) -> np.ndarray:
-    """Of an hour that clocks repeat, the later."""
-    local = pd.DatetimeIndex(wall).tz_localize(zone, np.zeros(len(wall), bool), "shift_forward")
-    return local.tz_convert(None).to_numpy()
-
-
-def _on_clocks(utc: np.ndarray, zone: str) -> np.ndarray:
-    return pd.DatetimeIndex(utc, tz="UTC").tz_convert(zone).tz_localize(None).to_numpy()
 
 
 def mentions(symbols: np.ndarray) -> pd.Series:
