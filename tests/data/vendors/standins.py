@@ -22,9 +22,9 @@ def quoted(dates):
     return np.where(dates >= SPLIT, 49.5, np.where(dates >= DIVIDEND, 198.0, 200.0))
 
 
-def stamps(daily, first_hour, hours):
+def stamps(daily, first_hour, hours, step=1):
     """Local times of the bars that have started."""
-    offsets = [first_hour] if daily else first_hour + np.arange(hours)
+    offsets = [first_hour] if daily else first_hour + np.arange(0, hours, step)
     times = pd.DatetimeIndex([day + pd.Timedelta(hours=hour) for day in DAYS for hour in offsets])
     times = times.tz_localize(ZONE)
     return times[times <= base.now()]
@@ -137,13 +137,15 @@ def alpaca(path, query):
         return 403, {"message": "subscription does not permit querying recent SIP data"}
     assert query["adjustment"] == "raw"
     daily = query["timeframe"] == "1Day"
-    times = stamps(daily, 0 if daily else 4, 16)
+    times = stamps(daily, 0 if daily else 4, 16, 1 if query["timeframe"] == "1Hour" else 0.5)
     times = times[(times >= start) & (times <= end) & (symbol != "GONE")]
+    is_early = (60 * times.hour + times.minute < 570) & (not daily)  # Before the open, a stray trade at 1.
+    prices = np.where(is_early, 1.0, quoted(times.tz_localize(None)))
     rows = [
         dict.fromkeys("ohlc", price) | {"t": f"{time.tz_convert('UTC'):%FT%TZ}", "v": 1000}
-        for time, price in zip(times, quoted(times.tz_localize(None)).tolist(), strict=True)
+        for time, price in zip(times, prices.tolist(), strict=True)
     ]
-    first, size = int(query.get("page_token", 0)), 7 if daily else 100  # far short of the limit asked for
+    first, size = int(query.get("page_token", 0)), 7 if daily else 200  # far short of the limit asked for
     token = str(first + size) if first + size < len(rows) else None
     return 200, {"bars": {symbol: rows[first : first + size]} if rows else {}, "next_page_token": token}
 

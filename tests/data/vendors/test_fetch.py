@@ -45,6 +45,7 @@ def test_intraday_bars_are_finished_regular_hours_in_utc(stocks, clock):
     local = table["time"].dt.tz_convert("America/New_York")
     assert str(table["time"].dt.tz) == "UTC" and set(local.dt.hour) == set(range(9, 16))
     assert pd.Timedelta(hours=1) <= pd.Timestamp(clock.now) - local.iloc[-1] < pd.Timedelta(hours=2)
+    np.testing.assert_allclose(table["open"], quoted(local.dt.tz_localize(None)))
     actions = local[(table["dividends"] != 0) | (table["split_ratio"] != 1)]
     assert [(time.day, time.hour) for time in actions] == [(7, 9), (12, 9)]
 
@@ -185,6 +186,14 @@ def test_paging_crosses_short_pages_and_empty_ones_and_drops_the_forming_candle(
     at_exchange.requests.clear()
     assert bars(at_exchange, "BTC/USDT", interval="1h")["time"].iloc[-1].hour == 10
     assert len(at_exchange.requests) == 1
+
+
+def test_a_day_that_starts_at_midnight_in_beijing_keeps_its_own_date(at_exchange):
+    starts = pd.date_range("2024-03-01", "2024-03-29", tz="Asia/Shanghai")
+    rows = [[int(time.timestamp() * 1000), *[str(time.day)] * 4, "5"] for time in starts]
+    at_exchange.route = lambda path, query: (200, [row for row in rows if row[0] >= int(query["startTime"])])
+    table = bars(at_exchange, "BTC/USDT", start="2024-03-05")
+    assert table["time"].dt.day.tolist() == table["close"].tolist() == list(range(5, 29))
 
 
 def test_an_unknown_market_gets_a_suggestion(at_exchange):

@@ -13,8 +13,9 @@ from tradewind.settings.fetch import Feed, Interval
 
 KEYS = ("APCA_API_KEY_ID", "APCA_API_SECRET_KEY")
 _ZONE = "America/New_York"
-_TIMEFRAMES = {"1m": "1Min", "5m": "5Min", "15m": "15Min", "30m": "30Min", "1h": "1Hour", "1d": "1Day"}
+_TIMEFRAMES = {"1m": "1Min", "5m": "5Min", "15m": "15Min", "30m": "30Min", "1d": "1Day"}
 _FIELDS = {"o": "open", "h": "high", "l": "low", "c": "close", "v": "volume"}
+_MERGED = {"open": "first", "high": "max", "low": "min", "close": "last", "volume": "sum"}
 _ACTIONS = "forward_split,reverse_split,stock_dividend,cash_dividend,spin_off"
 _FREE_DELAY = pd.Timedelta(minutes=16)  # the free plan refuses SIP data under 15 minutes old
 _DAY = pd.Timedelta(days=1)
@@ -46,20 +47,21 @@ def _bars(
     import exchange_calendars
 
     symbol, known = symbol.replace("-", "."), base.now() - delay  # BRK-B is BRK.B here
-    bars = _prices(client, feed, symbol, interval, start.floor("D"), min(stop + _DAY, known))
+    # Alpaca's own hour from 9:00 opens before the market does, so hours are made of halves.
+    fine: Interval = "30m" if interval == "1h" else interval
+    bars = _prices(client, feed, symbol, fine, start.floor("D"), min(stop + _DAY, known))
     if bars.empty:
         return base.no_bars(interval)
     times = pd.DatetimeIndex(bars.index)
     dates = times.tz_localize(None).normalize()
     hours = exchange_calendars.get_calendar("XNYS").schedule.reindex(dates)
-    opens, closes, ends = (
-        base.in_utc(hours["open"]),
-        base.in_utc(hours["close"]),
-        times + base.length(interval),
-    )
+    opens, closes = base.in_utc(hours["open"]), base.in_utc(hours["close"])
+    starts = base.in_utc(times).floor(base.length(interval)).tz_convert(_ZONE)
     # Bars outside regular hours are too thin for a market order's fill to be believed.
-    keep = closes <= known if interval == "1d" else (ends <= known) & (ends > opens) & (times < closes)
-    bars, dates = bars[keep].assign(dividends=0.0, split_ratio=1.0), dates[keep]
+    keep = (starts + base.length(interval) <= known) & (times >= opens) & (times < closes)
+    bars = bars[closes <= known] if interval == "1d" else bars[keep].groupby(starts[keep]).agg(_MERGED)
+    bars = bars.assign(dividends=0.0, split_ratio=1.0)
+    dates = pd.DatetimeIndex(bars.index).tz_localize(None).normalize()
     if not bars.empty:
         for date, ratio, cash in _actions(client, feed, symbol, dates[0], dates[-1], known):
             bar = bars.index[dates.searchsorted(date)]

@@ -50,10 +50,12 @@ def _bars(
         raise unknown(f"market on {exchange.id}", symbol, markets)
     step = base.length(interval) // pd.Timedelta(milliseconds=1)
     # The clock is read before the requests, so that a bar that ends during them is not taken half made.
-    stop = min(stop, base.now() - base.length(interval) + pd.Timedelta(milliseconds=1))
-    since, until = int(start.timestamp() * 1000), int(stop.timestamp() * 1000)
+    latest = base.now() - base.length(interval)
+    # Some exchanges start their day at midnight in Beijing. A daily bar has the date that holds most of it.
+    lead = pd.Timedelta(hours=12 * (interval == "1d"))
+    since, until = (int(time.timestamp() * 1000) for time in (start - lead, min(stop, latest)))
     rows: list[list[float]] = []
-    while since < until:
+    while since <= until:
         # An exchange cuts a page short without saying so, and some give nothing for a window that is before
         # a listing or inside an outage. So only the clock ends the paging.
         found = page(since)
@@ -61,5 +63,5 @@ def _bars(
         since = int(max(row[0] for row in found)) + step if found else since + _SMALLEST_PAGE * step
     table = pd.DataFrame([row[:6] for row in rows], columns=["time", *base.PRICES, "volume"])
     times = pd.to_datetime(table.pop("time").astype("int64"), unit="ms", utc=True)
-    table = base.between(table.set_axis(pd.DatetimeIndex(times)), start, stop)
+    table = table.set_axis(pd.DatetimeIndex(times + lead))[(times <= latest).to_numpy()]
     return base.tidy(table, interval, start, stop)
