@@ -168,6 +168,7 @@ def test_a_table_may_grow_but_not_change_its_columns():
     [
         (series("2000-01-04", "2000-01-04"), {}, "two values at 2000-01-04"),
         (series("2000-01-04", symbol="ZZZ"), {}, r"None of the symbols .*ZZZ"),
+        (series("2000-01-04 10:00Z", "2000-01-04 12:00"), {}, "row 2, column 'time'.* no UTC offset"),
         (series("01/02/2000"), {}, "ambiguous"),
         (pd.DataFrame({"x": [1]}), {}, "no time column"),
         (pd.DataFrame({"time": ["2000-01-04"], "x": ["up"]}), {}, "no numbers"),
