@@ -314,11 +314,15 @@ class BinanceVenue(Venue):
                 return self.refuse(client_id, 400, {"code": code, "msg": message})
         return 200, self.order(self.accept(client_id, symbol, size if buys else -size, fault))
 
+    def name(self, ticket):
+        """A cancellation has a client id of its own, and the order may then go by that."""
+        return f"cancel-{ticket.id}" if ticket.status == "canceled" else ticket.client_id
+
     def order(self, ticket):
         return {
             "symbol": ticket.symbol,
             "orderId": int(ticket.id),
-            "clientOrderId": ticket.client_id,
+            "clientOrderId": self.name(ticket),
             "time": int(self.now * 1000),
             "price": "0",
             "origQty": _text(abs(ticket.units)),
@@ -365,7 +369,7 @@ class BinanceVenue(Venue):
             tickets = self.working() if name == "openOrders" else self.tickets
             return 200, [self.order(ticket) for ticket in tickets if ticket.symbol == symbol]
         wanted = query.get("origClientOrderId") or query["orderId"]
-        ticket = next((t for t in reversed(self.tickets) if wanted in (t.client_id, t.id)), None)
+        ticket = next((t for t in reversed(self.tickets) if wanted in (self.name(t), t.id)), None)
         if name == "myTrades":
             buys = ticket.units > 0
             paid = {"commission": _text(ticket.fee / (ticket.price if buys else 1))}

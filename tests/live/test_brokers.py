@@ -9,7 +9,7 @@ import pytest
 from tests.live import standins
 from tradewind import UserError
 from tradewind.live import custody
-from tradewind.live.batch import add_orders, round_down
+from tradewind.live.batch import add_flattening, add_orders, round_down
 from tradewind.live.brokers.base import BrokerError
 from tradewind.live.clerk import Clerk
 from tradewind.live.controls import persist
@@ -96,10 +96,35 @@ def test_a_spot_market_gets_no_short_and_no_order_under_its_minimum(journal, bin
 
 @pytest.mark.parametrize(
     ("units", "step", "rounded"),
-    [(0.3 - 0.1, 0.1, "0.2"), (-2.999, 1, "-2"), (1234.000000001, 1e-9, "1234.000000001"), (250, 100, "200")],
+    [
+        (0.3 - 0.1, 0.1, "0.2"),
+        (-2.999, 1, "-2"),
+        (1234.000000001, 1e-9, "1234.000000001"),
+        (250, 100, "200"),
+        (-2e6, 1e-9, "-2000000"),  # a penny stock
+        (123456789.5, 1e-8, "123456789.5"),  # a meme coin
+    ],
 )
 def test_rounding_goes_toward_zero(units, step, rounded):
     assert f"{round_down(units, step):f}" == rounded
+
+
+def test_dust_is_not_sent_unless_it_closes_a_position_and_each_note_says_why(journal, alpaca):
+    alpaca.units.update(TRIM=5, CLOSE=0.004, CLAIMED=5)
+    alpaca.assets["WHOLE"] = {"fractionable": False}
+    alpaca.accept("the user's own", "CLAIMED", -5, None).fills_at = float("inf")
+    orders = send(journal, alpaca, TRIM=-0.004, CLOSE=-0.004, CLAIMED=-1, BUY=0.004, WHOLE=0.7)
+    assert {order.symbol: (order.status, order.note) for order in orders} == {
+        "CLOSE": ("filled", ""),
+        "TRIM": ("too small", "worth 0.4, under the least order of 1"),
+        "BUY": ("too small", "worth 0.4, under the least order of 1"),
+        "WHOLE": ("too small", "0.7 units, under the least order of 1"),
+        "CLAIMED": ("skipped", "another open order has claimed the position"),
+    }
+
+
+def test_a_buy_with_no_cash_left_says_so(journal, alpaca):
+    assert send(journal, alpaca, cash=0.0, A=5)[0].note.startswith("too little cash")
 
 
 def test_buys_that_shrink_stay_in_whole_lots(journal, alpaca):
@@ -158,6 +183,47 @@ def test_a_rejection_is_final_and_the_other_orders_go_on(journal, venue):
     first, second = send(journal, venue, AUSDT=5, BUSDT=5)
     assert (first.status, second.status, posts(venue)) == ("rejected", "filled", 2)
     assert "not active" in first.note or "LOT_SIZE" in first.note
+
+
+def test_an_order_that_always_fails_is_given_up_and_the_others_go_on(journal, venue, monkeypatch):
+    place, broken = venue.place, (500, "Internal Server Error")
+    monkeypatch.setattr(
+        venue, "place", lambda q, fault: broken if q["symbol"] == "AUSDT" else place(q, fault)
+    )
+    first, second = send(journal, venue, AUSDT=5, BUSDT=5)
+    assert (first.status, second.status, posts(venue)) == ("rejected", "filled", 6)
+    assert "5 tries" in first.note
+    assert journal.rows("SELECT text FROM events")[-1] == ("Batch 1 ended with AUSDT not filled in full.",)
+
+
+def test_an_exchanges_plain_refusal_is_final(journal, binance, monkeypatch):
+    monkeypatch.setattr(binance, "place", lambda *_: (400, {"code": -2010, "msg": "Market is closed."}))
+    assert send(journal, binance, AUSDT=5)[0].status == "rejected" and posts(binance) == 1
+
+
+def test_a_symbol_that_the_broker_has_dropped_holds_up_no_other(journal, venue):
+    venue.units["AUSDT"], start = 5, venue.now
+    decide(journal, venue, AUSDT=-5, GONEUSDT=5)
+    del venue.prices["GONEUSDT"]
+    sale, buy = send(journal, venue)
+    assert (sale.status, buy.note) == ("filled", "the broker does not trade it") and venue.now < start + 10
+
+
+def test_flattening_needs_no_price_feed(journal, venue, monkeypatch):
+    def route(method, path, query):
+        return (503, "Unavailable") if path.endswith(("latest", "24hr")) else working(method, path, query)
+
+    working, venue.units["AUSDT"], venue.prices["AUSDT"] = venue.route, 5, 100.0
+    monkeypatch.setattr(venue, "route", route)
+    add_flattening(journal, venue.now, {"AUSDT": 5}, {"AUSDT": 100.0})
+    assert send(journal, venue)[0].filled == -5
+
+
+def test_a_partial_fill_is_cancelled_and_still_found_once_the_exchange_has_renamed_it(journal, binance):
+    binance.fail_orders("partial")
+    (order,) = send(journal, binance, AUSDT=5)
+    assert (order.status, order.filled, journal.get("halted")) == ("cancelled", 2, None)
+    assert "order_timeout" in order.note
 
 
 def test_a_stale_zero_or_wild_price_sends_no_order(journal, venue):

@@ -123,6 +123,70 @@ def test_a_split_between_two_runs_changes_no_value(account, alpaca, model_file, 
     assert status["positions"] == pytest.approx(expected, rel=0.02, abs=2)
 
 
+@pytest.mark.parametrize("filled", ["before", "after"])
+def test_fills_on_either_side_of_a_split_that_restates_history_change_no_value(account, alpaca, filled):
+    """On the morning of a split, a vendor may restate the bar whose fills are not yet booked."""
+    live = account(alpaca, fee_bps=0, capital=50_000)
+    live.through([FIRST, FIRST + 1] if filled == "before" else [FIRST])
+    if filled == "after":
+        live.at(FIRST + 1, -3600).run()
+    held = [order for order in live.orders("batch = 2") if order.held]
+    symbol = max(held, key=lambda order: abs(order.units)).symbol
+    alpaca.units[symbol] *= 4
+    live.market = replace(split(stocks(), 0, stocks().symbols.index(symbol)), split=stocks().split)
+    status = live.through([FIRST + 1, FIRST + 2])
+    results = report(live.folder)
+    assert not status["halted"] and "figure stands" not in str(status["events"])
+    assert results.summary["costs"]["slippage_bps"] == pytest.approx(0, abs=1e-6)
+    assert status["equity"] == pytest.approx(results.equity["backtest"].iloc[-1], rel=1e-3)
+
+
+def test_an_account_that_was_emptied_trades_again_after_a_deposit(account, alpaca):
+    live = account(alpaca)
+    live.at(FIRST).run()
+    live.control(controls.flatten)
+    alpaca.cash = 0.0
+    live.through([FIRST + 1, FIRST + 2])
+    alpaca.cash = 50_000.0
+    live.control(controls.resume)
+    assert live.through([FIRST + 3, FIRST + 4])["positions"]
+
+
+def test_the_models_own_drawdown_rule_is_reported_when_it_ends_trading(tmp_path, model):
+    paper = Account(tmp_path, closed(model), market=falling(0.25), max_drawdown=0.1, halt_daily_loss=1)
+    status = paper.through(range(FIRST, FIRST + 4), halt_drawdown=1)
+    assert not status["positions"] and str(status["events"]).count("max_drawdown") == 1
+
+
+def test_a_named_anchor_stays_when_its_flag_is_forgotten(tmp_path, model):
+    paper = Account(tmp_path, closed(model), rebalance="1d")
+    paper.at(FIRST).run(anchor="cash")
+    paper.at(FIRST + 1).run()
+    assert not paper.orders()
+
+
+def test_cash_is_never_ignored_in_silence(account, alpaca, model_file, tmp_path):
+    paper = account().at(FIRST)
+    assert paper.run(cash=5000) == paper.run(cash=5000)
+    with pytest.raises(UserError, match="began with 5,000"):
+        paper.run(cash=9000)
+
+    (config := tmp_path / "study.toml").write_text("cash = 1e6")
+    live = Account(tmp_path / "live", model_file, alpaca).at(FIRST)
+    with pytest.raises(UserError, match="--capital"):
+        live.run(cash=5000)
+    live.run(config=config)
+    del live.settings["broker"]
+    assert live.run(config=config)["equity"] == 100_000
+
+
+def test_a_broker_that_trades_none_of_the_symbols_is_refused(account, binance):
+    live = account(binance).at(FIRST)
+    binance.prices = {"BTCUSDT": 1.0}
+    with pytest.raises(UserError, match="trades none of A000USDT"):
+        live.run()
+
+
 def test_capital_is_capped_and_other_positions_are_never_touched(account, venue):
     other = "OTHER" if isinstance(venue, standins.AlpacaVenue) else "OTHERUSDT"
     venue.units[other], venue.prices[other] = 7.0, 50.0

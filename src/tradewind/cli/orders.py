@@ -10,7 +10,7 @@ from tradewind.cli.options import Config, Data, Flags, Json, Overwrite, given
 from tradewind.files import to_json
 from tradewind.settings.live import OrdersSettings
 
-_FORMATS = {"units": "+,.9g", "held": ",.9g", "filled": "+,.9g", "price": ",.8g", "value": "+,.2f"}
+_FORMATS = {"units": "+,.9g", "held": ",.9g", "filled": "+,.9g", "price": ",.7g", "value": "+,.2f"}
 
 
 def orders(

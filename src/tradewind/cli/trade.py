@@ -1,5 +1,6 @@
 """The `trade` commands."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -161,6 +162,9 @@ def _show(found: dict[str, Any], json: bool) -> None:
 
 
 def _lines(found: dict[str, Any]) -> list[str]:
+    def command(words: str) -> str:  # whole, so that a copy of it cannot reach another account
+        return f"`tradewind trade {words} --account {shlex.quote(found['account'])}`"
+
     money = "REAL MONEY" if found["real_money"] else "no real money"
     lines = [f"Account {found['account']}: {found['broker']}, {money}, model {found['model']}"]
     if found["bar"]:
@@ -176,7 +180,9 @@ def _lines(found: dict[str, Any]) -> list[str]:
         f"{event['time']}  {event['text']}" for event in found["events"] if event["text"] != found["waiting"]
     ]
     if batch and batch["needs_approval"]:
-        lines.append(f"To send these orders, run `tradewind trade approve {batch['id']}` on this account.")
+        lines.append("To send these orders, run " + command(f"approve {batch['id']}") + ".")
+    elif found["broker"] == "paper" and batch and any(order["status"] == "open" for order in batch["orders"]):
+        lines.append("These fill at that bar's open. Run again once the data has the whole bar.")
     if found["flattening"]:
         lines.append(
             "Positions are not closed yet. The runner closes them once the market is open: keep it running."
@@ -184,7 +190,7 @@ def _lines(found: dict[str, Any]) -> list[str]:
     elif batch and batch["flatten"] and any(order["status"] != "filled" for order in batch["orders"]):
         lines.append("Some positions were not closed in full. Flatten again, or close them at the broker.")
     if found["halted"]:
-        lines.append(f"HALTED: {found['halted']} To go on, run `tradewind trade resume`.")
+        lines.append(f"HALTED: {found['halted']} To go on, run {command('resume')}.")
     return lines + [f"No decision. {found['waiting']}"] * bool(found["waiting"])
 
 
@@ -199,7 +205,7 @@ def _results(results: Any, out: Path | None, overwrite: bool, json: bool) -> Non
         return
     print_table(*results.comparison())
     say(
-        f"{summary['bars']:,} bars and {costs['fills']:,} fills. Realised slippage from the open "
+        f"Bars: {summary['bars']:,}. Fills: {costs['fills']:,}. Realised slippage from the open "
         f"{costs['slippage_bps']:z.1f} bp, fees {costs['fee_bps']:z.1f} bp.",
         *[f"Halted: {summary['halted']}"] * bool(summary["halted"]),
         *[f"Wrote {out}"] * bool(out),

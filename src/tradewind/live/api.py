@@ -1,7 +1,7 @@
 """The functions behind `trade run` and `trade replay`."""
 
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -20,15 +20,7 @@ from tradewind.splits import Span
 from tradewind.strategy import deploy
 from tradewind.strategy.model import Model
 
-_NEVER_KEPT = {
-    "real_money",
-    "autonomous",
-    "feature_function",
-    "join",
-    "anchor",
-    "universe",
-    *TradeSettings.not_inherited,
-}
+_NEVER_KEPT = {"real_money", "autonomous", "feature_function", "join", *TradeSettings.not_inherited}
 """Consent is given anew on each run, and a journal never makes Tradewind open a path or run code."""
 _IDLE = 5.0
 """Seconds within which a continuous runner sees an approval or a halt."""
@@ -57,16 +49,11 @@ def running(
                 raise UserError(
                     f"This model sells short, which {settings.broker}'s spot markets do not allow."
                 )
-            if broker and "cash" in given:
-                raise UserError(
-                    "A broker's account has its own cash. To trade only part of it, pass --capital."
-                )
             name = None if model is None else shelf.store(journal, model)
             with journal.transaction():
-                journal.set("settings", settings.model_dump(mode="json", include=given.keys() - _NEVER_KEPT))
-                journal.set(
-                    "autonomous", broker is None if settings.autonomous is None else settings.autonomous
-                )
+                names = given.keys() - _NEVER_KEPT - deploy.needs(settings).keys()
+                journal.set("settings", settings.model_dump(mode="json", include=names))
+                journal.set("autonomous", settings.needs_no_approval)
                 # The same file as last time must not undo retraining or a rollback.
                 if name and name != journal.get("given_model"):
                     journal.set("given_model", name)
@@ -78,9 +65,19 @@ def _given(config: str | Path | None, settings: dict[str, Any]) -> dict[str, Any
     given = TradeSettings.resolve(config, **settings).given()
     if given.get("real_money") and not settings.get("real_money"):
         raise UserError("A config file cannot switch on real money. Pass --real-money.")
-    if "cash" not in settings and given.get("broker", "paper") != "paper":
-        given.pop("cash", None)  # a study's, which says nothing of this account
     return given
+
+
+def _check_cash(runner: Runner, typed: Collection[str]) -> None:
+    """Refuse a sum that would have no effect. One from a config is a study's, and says nothing of this account."""
+    if runner.broker and "cash" in typed:
+        raise UserError("A broker's account has its own cash. To trade only part of it, pass --capital.")
+    if runner.broker is None and {"cash", "capital"} & set(typed):
+        for (began,) in runner.journal.rows("SELECT equity FROM bars ORDER BY rowid LIMIT 1"):
+            if began != runner.settings.paper_cash:
+                raise UserError(
+                    f"This paper account began with {began:,.0f}. For another sum, name a new --account."
+                )
 
 
 def trade(
@@ -104,6 +101,7 @@ def trade(
     clock = clock or Clock()
     with running(data, model, account, _given(config, settings), clock) as runner:
         journal = runner.journal
+        _check_cash(runner, [name for name, value in settings.items() if value is not None])
         _once(runner)
         while continuous:
             watch(describe(journal, clock.now()))

@@ -13,8 +13,10 @@ SELL, COVER, SHORT, BUY = range(4)
 
 def round_down(units: float, step: float) -> Decimal:
     """Toward zero, in decimal. The nudge keeps 0.3 - 0.1, which is 0.19999999999999998, from losing a step."""
-    exact, size = Decimal(repr(float(units))), Decimal(repr(float(step)))
-    return (int(exact / size * (1 + Decimal("1e-15"))) * size).normalize()
+    size = Decimal(repr(float(step)))
+    steps = Decimal(repr(float(units))) / size
+    nudge = min(abs(steps) * Decimal("1e-15"), Decimal("0.001"))  # never a whole step, however many there are
+    return (int(steps + nudge.copy_sign(steps)) * size).normalize()
 
 
 def limited(units: float, price: float, max_order: float | None, lot: float) -> float:

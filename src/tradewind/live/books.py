@@ -8,14 +8,13 @@ import numpy as np
 import pandas as pd
 
 from tradewind.data.market import Market
+from tradewind.data.spelling import some
 from tradewind.errors import UserError
 from tradewind.files import iso_times
 from tradewind.live import paper, settle
-from tradewind.live.batch import add_flattening
 from tradewind.live.brokers.base import Broker
-from tradewind.live.clerk import EXPIRED
 from tradewind.live.hours import Hours
-from tradewind.live.journal import OPEN, PLANNED, SKIPPED, Journal
+from tradewind.live.journal import OPEN, Journal
 from tradewind.live.settle import HELD_BACK, Snapshot
 from tradewind.live.state import State
 from tradewind.settings.live import TradeSettings
@@ -54,13 +53,18 @@ class Books(NamedTuple):
 
     def open(self) -> State:
         market, last, settings = self.market, self.leg.bars.start, self.settings
-        cash = 0.0 if self.broker else min(settings.cash, settings.capital or np.inf)
+        cash = 0.0 if self.broker else settings.paper_cash
         account, bar = opening(self.tape, last, cash), label(market, last)
         reasons, memory = np.full(len(market.symbols), HELD_BACK), _leaves(recall(self.leg, self.tape))
         state = State(
             bar, bar, market.symbols, self._closes(last), account, account, reasons, memory, self.model
         )
         if self.broker:
+            if not any(self.broker.terms(symbol).tradable for symbol in market.symbols):
+                raise UserError(
+                    f"{settings.broker} trades none of {some(market.symbols)}. "
+                    "Name a stock by its ticker, and a crypto market like BTC/USDT or BTCUSDT."
+                )
             snapshot = Snapshot.of(self.broker, market.symbols)
             state = settle.reconciled(state, snapshot, self._managed(state), settings, first=True)[0]
         if not state.account.equity > 0:
@@ -95,7 +99,11 @@ class Books(NamedTuple):
                 state = replace(state, peak=state.growth, day_start=state.growth)
                 journal.set("resumed", False)
             for row, value in enumerate(backtest, bars.start + 1):
-                state, restated = self._book(state, row, restated), np.ones_like(restated)
+                before, state = state, self._book(state, row, restated)
+                if self.broker is None:  # its orders are all filled at the first bar
+                    restated = np.ones_like(restated)
+                if state.account.halted and not before.account.halted and state.account.equity > 0:
+                    journal.log(self.now, f"At {state.bar}, max_drawdown closes every position for good.")
                 self._mark(state, value)
                 if (problem := settle.breach(state, self.settings)) and not journal.get("halted"):
                     journal.halt(self.now, f"at {state.bar}, {problem}")
@@ -113,7 +121,7 @@ class Books(NamedTuple):
         journal, time, stamp = self.journal, self.market.times[row], label(self.market, row)
         bar, (start, end) = jax.tree.map(lambda rows: rows[row], self.tape.frames.bar), self.hours.span(time)
         if self.broker is None:
-            self._end_paper_batches(state, start, restated)
+            paper.end_batches(journal, state, start, restated)
         # An order that was sent after the last bar ended is in the broker's positions all the same.
         until = np.inf if self.broker is None or row == self.leg.bars.start else end
         orders = journal.orders("booked IS NULL AND coalesce(since, 0) < ?", until)
@@ -125,33 +133,19 @@ class Books(NamedTuple):
                     self.now, f"At {stamp}, {state.symbols[asset]} was cashed out: its bars have ceased."
                 )
         else:
-            fills = settle.broker_fills(state, orders, bar)
-        opens = dict(zip(state.symbols, bar.open.tolist(), strict=True))
+            fills = settle.broker_fills(state, orders, bar, restated)
+        places = {symbol: asset for asset, symbol in enumerate(state.symbols)}
         for order in orders:
-            journal.update(
-                order, booked=stamp, open=opens.get(order.symbol) if (order.since or 0) < end else None
-            )
+            asset, price = places.get(order.symbol), None
+            if asset is not None and (order.since or 0) < end:
+                price = float(bar.open[asset] * settle.restatement(order, restated[asset], bar.open[asset]))
+            journal.update(order, booked=stamp, open=price)
         state = settle.booked(state, self.leg.rules, fills, bar, self.hours.day(time))
         # Unless a decision is taken at this bar, what it would have traded stays to be done.
         missed = state.account.unfinished | self.tape.frames.anchor.trade[row]
         return replace(
             state, bar=stamp, closes=self._closes(row), reasons=np.where(missed, HELD_BACK, np.int32(0))
         )
-
-    def _end_paper_batches(self, state: State, start: float, restated: np.ndarray) -> None:
-        journal = self.journal
-        for batch in journal.batches():
-            journal.move(batch, PLANNED, SKIPPED, EXPIRED)
-        # A request to flatten fills at the first open after it was made, never at one that had passed.
-        asked = journal.get("flatten")
-        if asked and asked <= start and not journal.orders("booked IS NULL AND status = ?", OPEN):
-            units, closes = (
-                dict(zip(state.symbols, values.tolist(), strict=True))
-                for values in (state.account.units / restated, state.closes[-1] * restated)
-            )
-            journal.open_on_paper(add_flattening(journal, asked, units, closes), asked)
-            journal.set("flatten", None)
-        journal.write("UPDATE batches SET done = 1 WHERE done = 0")
 
     def _closes(self, row: int) -> np.ndarray:
         return np.asarray(self.tape.frames.bar.close)[[max(row - 1, 0), row]]

@@ -3,7 +3,9 @@
 import jax
 import numpy as np
 
-from tradewind.live.journal import CANCELLED, FILLED, OPEN, Journal
+from tradewind.live.batch import add_flattening
+from tradewind.live.clerk import EXPIRED
+from tradewind.live.journal import CANCELLED, FILLED, OPEN, PLANNED, SKIPPED, Journal
 from tradewind.live.state import State
 from tradewind.runtime import exact
 from tradewind.sim.records import Bar, Fills, Orders, Reason
@@ -12,6 +14,22 @@ from tradewind.sim.step import fill
 
 _fill = jax.jit(fill)
 _AT_THE_FILL = Reason.NO_BAR | Reason.VOLUME_CAP | Reason.CASH | Reason.MIN_TRADE
+
+
+def end_batches(journal: Journal, state: State, start: float, restated: np.ndarray) -> None:
+    """Settle which orders are open when a bar starts."""
+    for batch in journal.batches():
+        journal.move(batch, PLANNED, SKIPPED, EXPIRED)
+    # A request to flatten fills at the first open after it was made, never at one that had passed.
+    asked = journal.get("flatten")
+    if asked and asked <= start and not journal.orders("booked IS NULL AND status = ?", OPEN):
+        units, closes = (
+            dict(zip(state.symbols, values.tolist(), strict=True))
+            for values in (state.account.units / restated, state.closes[-1] * restated)
+        )
+        journal.open_on_paper(add_flattening(journal, asked, units, closes), asked)
+        journal.set("flatten", None)
+    journal.write("UPDATE batches SET done = 1 WHERE done = 0")
 
 
 def execute(journal: Journal, state: State, rules: Rules, bar: Bar, restated: np.ndarray) -> Fills:

@@ -71,8 +71,7 @@ class Runner:
         return self._work()
 
     def _work(self) -> bool:
-        journal, settings = self.journal, self.settings
-        autonomous = self.broker is None if settings.autonomous is None else settings.autonomous
+        journal, settings, autonomous = self.journal, self.settings, self.settings.needs_no_approval
         if self.broker is None:
             hold_for_paper(journal, self.clock.now(), autonomous)
             return False
@@ -129,7 +128,8 @@ class Runner:
             }
             if gone := sorted(needed - set(market.symbols)):
                 raise NotNow(
-                    f"The account holds {some(gone)}, which the data no longer has. Restore those bars."
+                    f"The account holds {some(gone)}, which the data or the model no longer has. Restore those "
+                    "bars or, if the model is new, pass --new-symbols."
                 )
         return since
 

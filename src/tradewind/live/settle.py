@@ -47,12 +47,20 @@ def held_back(state: State, orders: list[Order]) -> np.ndarray:
     return state.reasons | np.where(np.isin(state.symbols, unfinished), HELD_BACK, np.int32(0))
 
 
-def broker_fills(state: State, orders: list[Order], bar: Bar) -> Fills:
+def restatement(order: Order, ratio: float, price: float) -> float:
+    """`ratio`, if the order filled before a split that the data has since restated to `price`; or else 1."""
+    if not order.filled or ratio == 1:
+        return 1.0
+    gap = np.log(order.price / price)
+    return ratio if abs(gap - np.log(ratio)) < abs(gap) else 1.0
+
+
+def broker_fills(state: State, orders: list[Order], bar: Bar, restated: np.ndarray) -> Fills:
     units, value, fee = np.zeros((3, len(state.symbols)))
     for order in orders:
         if order.filled and order.symbol in state.symbols:
             asset = state.symbols.index(order.symbol)
-            units[asset] += order.filled
+            units[asset] += order.filled * restatement(order, restated[asset], bar.open[asset])
             value[asset] += order.filled * order.price
             fee[asset] += order.fee
     price = np.divide(value, units, out=np.array(bar.open), where=units != 0)
@@ -130,4 +138,5 @@ def _holding(account: Account, cash: float, units: np.ndarray, close: np.ndarray
     equity = np.float64(cash + units @ close)
     peak = account.peak * equity / account.equity if account.equity > 0 else equity  # a deposit is no gain
     entry = np.where(units * account.units > 0, account.entry, close)
-    return account._replace(cash=np.float64(cash), units=units, equity=equity, entry=entry, peak=peak)  # type: ignore[arg-type]
+    halted = account.halted & (account.equity > 0)  # `book` takes an account that was emptied to be ruined
+    return Account(np.float64(cash), units, equity, entry, peak, halted, account.wait, account.unfinished)  # type: ignore[arg-type]

@@ -57,12 +57,16 @@ def size(
         )
         room = max(0.0, min(_unspent(batch, orders), positions.buying_power)) / (1 + CUSHION)
         scale = room / asked if asked > room else 1.0
-    return {
-        order: units
-        if isinstance(units, Unsent)
-        else _rounded(order, units * scale, positions, prices[order.symbol], terms[order.symbol])
-        for order, units in wanted.items()
-    }
+    sizes: dict[Order, Decimal | Unsent] = {}
+    for order, units in wanted.items():
+        rules = positions, prices[order.symbol], terms[order.symbol]
+        sized = units if isinstance(units, Unsent) else _rounded(order, units, *rules)
+        if scale < 1 and not isinstance(units, Unsent) and not isinstance(sized, Unsent):
+            sized = _rounded(order, units * scale, *rules)
+            if isinstance(sized, Unsent):
+                sized = sized._replace(why=f"too little cash: {sized.why}")
+        sizes[order] = sized
+    return sizes
 
 
 def _unspent(batch: Batch, orders: Sequence[Order]) -> float:
@@ -99,6 +103,8 @@ def _wanted(
     if not closes and abs(price * ratio / order.close - 1) > max_move:
         return Unsent(SKIPPED, f"the price is {price:g}, too far from the close of {order.close:g}")
     if order.stage in (SELL, COVER):
+        if position and not positions.free.get(order.symbol):
+            return Unsent(SKIPPED, "another open order has claimed the position")
         return math.copysign(min(abs(units), positions.free.get(order.symbol, 0.0)), units)
     if position * units < 0:
         return Unsent(SKIPPED, "the old position is not closed")
@@ -110,14 +116,16 @@ def _wanted(
 def _rounded(
     order: Order, units: float, positions: Positions, price: float, terms: Terms
 ) -> Decimal | Unsent:
-    closes = same(units, -positions.units.get(order.symbol, 0.0))
-    if closes:
-        units = -positions.units.get(order.symbol, 0.0)
-    elif order.lot:
-        units = float(round_down(units, order.lot))
+    position = positions.units.get(order.symbol, 0.0)
+    closes = same(units, -position)
     step = (terms.short_step or 1.0) if order.stage in (COVER, SHORT) and not closes else terms.step
-    rounded = round_down(units, step)
-    least = terms.min_buy if order.stage == BUY else terms.min_sale
-    if not rounded or abs(float(rounded)) < terms.min_units or abs(float(rounded)) * price < least:
-        return Unsent(TOO_SMALL, "under the broker's smallest order, or nothing is free for it")
+    lot = order.lot if order.lot and not closes else step
+    rounded = round_down(-position if closes else float(round_down(units, lot)), step)
+    sent, least = abs(float(rounded)), terms.min_close if closes else terms.min_value
+    if not sent or sent < terms.min_units:
+        return Unsent(
+            TOO_SMALL, f"{abs(units):.3g} units, under the least order of {max(step, lot, terms.min_units):g}"
+        )
+    if sent * price < least:
+        return Unsent(TOO_SMALL, f"worth {sent * price:.3g}, under the least order of {least:g}")
     return rounded

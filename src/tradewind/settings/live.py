@@ -98,3 +98,11 @@ class TradeSettings(RetrainSettings, SafetySettings, BrokerSettings, LiveSetting
         if when != "next_open":
             raise ValueError("a live order cannot fill at a close that has passed")
         return when
+
+    @property
+    def needs_no_approval(self) -> bool:
+        return self.broker == "paper" if self.autonomous is None else self.autonomous
+
+    @property
+    def paper_cash(self) -> float:
+        return min(self.cash, self.capital or self.cash)

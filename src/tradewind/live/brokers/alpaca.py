@@ -108,7 +108,7 @@ class Alpaca:
                     tradable=asset["tradable"] and asset["class"] == "us_equity",
                     step=1e-9 if asset["fractionable"] else 1.0,
                     short_step=1.0 if self._may_short and asset["shortable"] and easy else None,
-                    min_buy=1.0,
+                    min_value=1.0,  # Alpaca's rule for buys. A smaller sale is no more worth sending.
                 )
         except _Missing:
             return Terms()

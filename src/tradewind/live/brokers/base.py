@@ -39,9 +39,9 @@ class Terms(NamedTuple):
     short_step: float | None = None
     """None if it cannot be sold short."""
     min_units: float = 0.0
-    min_buy: float = 0.0
-    min_sale: float = 0.0
-    """Both in cash."""
+    min_value: float = 0.0
+    min_close: float = 0.0
+    """The least value of an order, and of one that closes a whole position."""
 
 
 class Receipt(NamedTuple):
@@ -64,7 +64,8 @@ class Broker(Protocol):
 
     def positions(self, symbols: Sequence[str]) -> Positions: ...
 
-    def quotes(self, symbols: Sequence[str]) -> dict[str, Quote]: ...
+    def quotes(self, symbols: Sequence[str]) -> dict[str, Quote]:
+        """A symbol with no price is left out."""
 
     def terms(self, symbol: str) -> Terms: ...
 

@@ -1,22 +1,25 @@
 """Spot markets on crypto exchanges, through CCXT."""
 
 import logging
+import math
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from decimal import Decimal
 from typing import Any
 
 from tradewind.errors import UserError, require, unknown
 from tradewind.live import journal
 from tradewind.live.brokers.base import TIMEOUT, BrokerError, Positions, Quote, Receipt, Refused, Terms, scrub
-from tradewind.live.hours import Clock
+from tradewind.live.hours import DAY, Clock
 from tradewind.live.journal import Order
 from tradewind.settings.live import BrokerSettings
 
 _FINAL = {"closed": journal.FILLED, "rejected": journal.REJECTED}
 _FINAL |= dict.fromkeys(("canceled", "expired"), journal.CANCELLED)
+CHECKED = ("binance", "binanceus", "bybit", "coinbase", "htx", "kraken", "kucoin", "mexc", "okx")
+"""For these, CCXT passes on our client id and a buy's size. For some others it drops the id, or the size's unit."""
 _BY_CLIENT_ID = ("binance", "binanceus", "okx")
 """Their `fetch_order` takes a client id. Others ignore it, or match something else, so their lists are searched."""
 _SKEW = 600  # seconds by which the exchange's clock may be behind ours
@@ -39,6 +42,11 @@ class Exchange:
         self._ccxt, self._clock, name = require("ccxt", "ccxt"), clock, settings.broker
         if name not in self._ccxt.exchanges:
             raise unknown("broker", name, ["paper", "alpaca", *self._ccxt.exchanges])
+        if settings.real_money and name not in CHECKED:
+            raise UserError(
+                f"Real money is not traded on {name}: an order there might be lost or wrongly sized. "
+                f"Choose from: {', '.join(CHECKED)}."
+            )
         options = {"defaultType": "spot", "maxRetriesOnFailure": 0}  # a retry would resend orders too
         self.client = client = getattr(self._ccxt, name)({"timeout": int(TIMEOUT * 1000), "options": options})
         client.logger = logging.Logger(name, logging.WARNING)  # at DEBUG it writes out headers, key and all
@@ -64,6 +72,7 @@ class Exchange:
         self._keys = list(keys.values())
         self._kind = "stand-in" if settings.broker_url else "live" if settings.real_money else "test network"
         self._spot: dict[str, Any] = {}
+        self._listed = -math.inf
 
     def identity(self) -> str:
         return f"{self.client.id} {self._kind}"
@@ -71,18 +80,23 @@ class Exchange:
     def is_open(self) -> bool:
         return True
 
-    def _market(self, symbol: str) -> dict[str, Any]:
-        if not self._spot:
+    def _markets(self, symbols: Sequence[str]) -> dict[str, Any]:
+        """The spot markets of those symbols that have one. A runner may live for months, and rules change."""
+        if self._clock.now() > self._listed + DAY:
             with self._asking():
-                markets = self.client.load_markets().values()
+                markets = self.client.load_markets(reload=True).values()
             self._spot = {_letters(market["symbol"]): market for market in markets if market["spot"]}
-        if _letters(symbol) not in self._spot:
-            raise Refused(f"{self.client.id} has no spot market {symbol}. Name it like BTC/USDT or BTCUSDT.")
-        return self._spot[_letters(symbol)]
+            self._listed = self._clock.now()
+        return {symbol: self._spot[_letters(symbol)] for symbol in symbols if _letters(symbol) in self._spot}
+
+    def _market(self, symbol: str) -> dict[str, Any]:
+        if not (market := self._markets([symbol]).get(symbol)):
+            raise Refused(f"{self.client.id} has no spot market {symbol}.")
+        return market
 
     def positions(self, symbols: Sequence[str]) -> Positions:
-        markets = {symbol: self._market(symbol) for symbol in symbols}
-        if len(currencies := {market["quote"] for market in markets.values()}) != 1:
+        markets = self._markets(symbols)
+        if len(currencies := {market["quote"] for market in markets.values()}) > 1:
             raise Refused(
                 f"An account has one currency, and these markets use {', '.join(sorted(currencies))}."
             )
@@ -91,7 +105,7 @@ class Exchange:
             total, free = (
                 {coin: size or 0.0 for coin, size in balance[part].items()} for part in ("total", "free")
             )
-        cash = currencies.pop()
+        cash = next(iter(currencies), None)
         units, unclaimed = (
             {s: part.get(m["base"], 0.0) for s, m in markets.items()} for part in (total, free)
         )
@@ -99,31 +113,30 @@ class Exchange:
 
     def quotes(self, symbols: Sequence[str]) -> dict[str, Quote]:
         found = {}
-        for symbol in symbols:
-            name = self._market(symbol)["symbol"]
-            with self._asking():
-                ticker = self.client.fetch_ticker(name)
-            time = self._clock.now() if ticker["timestamp"] is None else ticker["timestamp"] / 1000
-            found[symbol] = Quote(ticker["last"] or 0.0, time)
+        for symbol, market in self._markets(symbols).items():
+            if market["active"] is not False:
+                with self._asking():
+                    ticker = self.client.fetch_ticker(market["symbol"])
+                time = self._clock.now() if ticker["timestamp"] is None else ticker["timestamp"] / 1000
+                found[symbol] = Quote(ticker["last"] or 0.0, time)
         return found
 
     def terms(self, symbol: str) -> Terms:
-        market = self._market(symbol)
+        if not (market := self._markets([symbol]).get(symbol)):
+            return Terms()
         step, limits = market["precision"]["amount"], market["limits"]
         if self.client.precisionMode != self._ccxt.TICK_SIZE or not step:
-            step = (
-                10.0**-step
-                if self.client.precisionMode == self._ccxt.DECIMAL_PLACES and step is not None
-                else 1e-8
-            )
+            step = 1e-8  # CCXT cuts the amount again, by the exchange's own rule
         units, cost = ((limits.get(name) or {}).get("min") or 0.0 for name in ("amount", "cost"))
         return Terms(market["active"] is not False, step, None, units, cost, cost)
 
     def submit(self, order: Order, units: Decimal) -> Receipt:
         name, side = self._market(order.symbol)["symbol"], "buy" if units > 0 else "sell"
         # Given a price, some exchanges turn a market order into one for an amount of cash. Only these need that.
-        priced = side == "buy" and self.client.options.get("createMarketBuyOrderRequiresPrice")
-        price, params = order.quote if priced else None, {"clientOrderId": order.id}
+        priced = self.client.feature_value(name, "createOrder", "marketBuyRequiresPrice")
+        price = order.quote if priced and side == "buy" else None
+        # For Coinbase, CCXT drops the usual name and makes up an id.
+        params = {"client_order_id" if self.client.id == "coinbase" else "clientOrderId": order.id}
         with self._asking():
             answer = self.client.create_order(name, "market", side, float(abs(units)), price, params)
             return self._receipt(answer, order)
@@ -131,35 +144,40 @@ class Exchange:
     def find(self, order: Order) -> Receipt | None:
         client, name = self.client, self._market(order.symbol)["symbol"]
         with self._asking():
-            try:
-                found = next((each for each in self._candidates(order, name) if _is(each, order)), None)
-            except self._ccxt.OrderNotFound:
-                return None
+            found = next((each for each in self._candidates(order, name) if _is(each, order)), None)
             if found is None:
                 return None
             receipt = self._receipt(found, order)
             ended = receipt.status != journal.OPEN and receipt.filled
             if ended and receipt.fee is None and client.has.get("fetchOrderTrades"):
-                fees = [
-                    fee for trade in client.fetch_order_trades(found["id"], name) for fee in trade["fees"]
-                ]
-                receipt = receipt._replace(fee=self._in_cash(fees, order, receipt.price))
+                with suppress(self._ccxt.ExchangeError):  # an unknown fee must not keep the order open
+                    trades = client.fetch_order_trades(found["id"], name)
+                    fees = [fee for trade in trades for fee in trade["fees"]]
+                    receipt = receipt._replace(fee=self._in_cash(fees, order, receipt.price))
             return receipt
 
     def _candidates(self, order: Order, name: str) -> Iterator[dict[str, Any]]:
         client = self.client
         if client.id in _BY_CLIENT_ID:
-            yield client.fetch_order_with_client_order_id(order.id, name)
+            with suppress(self._ccxt.OrderNotFound):
+                yield client.fetch_order_with_client_order_id(order.id, name)
+            if order.broker_id:  # a cancellation may have renamed it
+                with suppress(self._ccxt.OrderNotFound):
+                    yield client.fetch_order(order.broker_id, name)
             return
         # Open ones first: an order that ends between two requests then shows in the later one.
         since = int(((order.since or 0) - _SKEW) * 1000)
         yield from client.fetch_open_orders(name)
         if client.has.get("fetchOrders"):
             yield from client.fetch_orders(name, since)
-            return
-        yield from client.fetch_closed_orders(name, since)
-        if client.has.get("fetchCanceledOrders"):
-            yield from client.fetch_canceled_orders(name, since)
+        elif client.has.get(
+            "fetchCanceledAndClosedOrders"
+        ):  # Bybit's two other lists both lack partial fills
+            yield from client.fetch_canceled_and_closed_orders(name, since)
+        else:
+            yield from client.fetch_closed_orders(name, since)
+            if client.has.get("fetchCanceledOrders"):
+                yield from client.fetch_canceled_orders(name, since)
 
     def cancel(self, order: Order) -> None:
         with self._asking():
@@ -189,7 +207,10 @@ class Exchange:
     @contextmanager
     def _asking(self) -> Iterator[None]:
         ccxt = self._ccxt
-        refusals = (ccxt.InvalidOrder, ccxt.InsufficientFunds, ccxt.AuthenticationError, ccxt.BadRequest)
+        refusals = (
+            *(ccxt.InvalidOrder, ccxt.InsufficientFunds, ccxt.AuthenticationError, ccxt.BadRequest),
+            *(ccxt.OperationRejected, ccxt.ArgumentsRequired, ccxt.NotSupported),
+        )
         try:
             yield
         except ccxt.BaseError as error:
@@ -206,6 +227,6 @@ class Exchange:
 
 
 def _is(found: dict[str, Any], order: Order) -> bool:
-    # Kraken hands 32 hexadecimal digits back as a UUID, and a cancellation at Binance renames the order.
+    # Kraken hands 32 hexadecimal digits back as a UUID.
     same_id = order.broker_id is not None and str(found["id"]) == order.broker_id
     return same_id or (found["clientOrderId"] or "").replace("-", "") == order.id
