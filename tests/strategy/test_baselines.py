@@ -6,12 +6,13 @@ import pytest
 from skfolio.moments import LedoitWolf
 from skfolio.optimization import MeanRisk, ObjectiveFunction
 from skfolio.prior import EmpiricalPrior
+from sklearn.covariance import ledoit_wolf_shrinkage
 
 import tradewind
 from tests.markets import small, spliced
 from tradewind.data import synthetic
 from tradewind.settings.trading import TradingSettings
-from tradewind.strategy.baselines import STANDARD, baseline
+from tradewind.strategy.baselines import STANDARD, baseline, shrinkage
 
 
 def weights(name, market, bar, **settings):
@@ -30,6 +31,14 @@ def test_optimised_weights_match_skfolio(name, objective):
     expected = MeanRisk(objective_function=objective, prior_estimator=prior).fit(returns[49:301]).weights_
     assert (expected < 1e-4).any(), "the long-only limit should bind"
     np.testing.assert_allclose(weights(name, market, 300), expected, atol=2e-3)
+
+
+@pytest.mark.parametrize(("bars", "assets", "common"), [(252, 30, 1), (20, 60, 1), (252, 5, 0), (50, 1, 0)])
+def test_shrinkage_matches_scikit_learn(bars, assets, common):
+    rng = np.random.default_rng(0)
+    returns = 0.01 * (1 + rng.standard_t(4, (bars, assets)) + common * rng.normal(size=(bars, 1)))
+    covariance = np.atleast_2d(np.cov(returns.T, ddof=0))
+    assert shrinkage(returns, covariance) == pytest.approx(ledoit_wolf_shrinkage(returns), rel=1e-10)
 
 
 def test_momentum_holds_the_best_fifth_and_skips_the_last_month():

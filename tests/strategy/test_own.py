@@ -124,3 +124,26 @@ def test_an_order_lost_to_a_pause_is_reported():
     paused = small().to_frame().set_index(["time", "symbol"]).drop((pd.Timestamp("2000-02-02"), "A000"))
     warnings = tradewind.backtest(paused, weights=table()).summary["warnings"]
     assert any(warning.startswith("1 of the weights' orders") for warning in warnings)
+
+
+def test_two_spellings_of_one_symbol_are_refused_not_overwritten():
+    book = {"A000": 0.5, "a000": 0.1}
+    for weights in pd.DataFrame(book, small().times[:3]), lambda closes: book:
+        with pytest.raises(tradewind.UserError, match="A000 and a000"):
+            equity(weights)
+
+
+@pytest.mark.parametrize(("columns", "cause"), [({}, "symbol and weight"), ({"A000": np.nan}, "blank")])
+def test_a_table_with_no_weights_is_refused(columns, cause):
+    with pytest.raises(tradewind.UserError, match=cause):
+        equity(pd.DataFrame({"time": small().times[:3], **columns}))
+
+
+def test_daily_weights_laid_on_bars_that_run_all_night_are_questioned():
+    def warnings(hour):
+        times = pd.date_range(f"2021-01-05 {hour}:00", periods=3, tz="UTC")
+        results = tradewind.backtest(hourly("UTC"), weights=pd.DataFrame({"A000": 0.5}, times))
+        return " ".join(results.summary["warnings"])
+
+    assert "midnight" in warnings(0)
+    assert "midnight" not in warnings(23)

@@ -19,16 +19,26 @@ Allocator = Callable[[np.ndarray], np.ndarray]
 """From the last year's returns, [bar, asset], to weights."""
 
 
+def shrinkage(returns: np.ndarray, covariance: np.ndarray) -> float:
+    """Of the sample `covariance` toward a multiple of the identity (Ledoit and Wolf 2004, lemmas 3.2 to 3.4).
+
+    Importing scikit-learn's takes longer than all the baselines of a study.
+    """
+    size, lengths = (covariance**2).sum(), ((returns - returns.mean(axis=0)) ** 2).sum(axis=1)
+    noise = ((lengths**2).mean() - size) / len(returns)
+    distance = size - covariance.trace() ** 2 / len(covariance)
+    return min(noise / distance, 1.0) if distance > 0 else 0.0
+
+
 def _tangency(returns: np.ndarray, means: np.ndarray) -> np.ndarray:
     """The long-only weights with the best ratio of `means` to Ledoit-Wolf risk; cash if no mean is positive."""
     from scipy.linalg import solve_triangular
     from scipy.optimize import nnls
-    from sklearn.covariance import ledoit_wolf_shrinkage
 
     covariance = np.atleast_2d(np.cov(returns.T, ddof=0))
     level = max(covariance.diagonal().mean(), 1e-20)
-    shrinkage = max(ledoit_wolf_shrinkage(returns), 1e-8)
-    root = np.linalg.cholesky((1 - shrinkage) * covariance / level + shrinkage * np.eye(len(means)))
+    share = max(shrinkage(returns, covariance), 1e-8)
+    root = np.linalg.cholesky((1 - share) * covariance / level + share * np.eye(len(means)))
     # Minimising w'Σw/2 - μ'w over w ≥ 0 is a non-negative least-squares problem, and points the same way.
     weights = nnls(root.T, solve_triangular(root, means, lower=True), maxiter=100 * len(means))[0]
     return weights / max(weights.sum(), 1e-300)
@@ -60,7 +70,7 @@ def baseline(
     """The schedule of a baseline that begins, from cash, at the close of bar `start`."""
     if not is_baseline(name):
         raise unknown("baseline", name, [*STANDARD, "cash", "signal:COLUMN"])
-    listed = market.member & ~np.isnan(market.last_close) & ~expired(market, settings)
+    listed = market.member & ~(np.isnan(market.last_close) | expired(market, settings))
     if name.startswith("signal:"):
         due = np.ones(len(market), bool)
     elif name == "buy_and_hold" or rebalance == "never":
@@ -77,7 +87,7 @@ def baseline(
     if name in _ESTIMATED:
         for row, bar in enumerate(bars):
             window = market.returns[
-                max(1, bar + 1 - max(round(market.periods_per_year), _LEAST_HISTORY)) : bar + 1
+                max(1, bar + 1 - max(round(market.known_periods[bar]), _LEAST_HISTORY)) : bar + 1
             ]
             known = listed[bar] & (np.isfinite(window).sum(axis=0) >= max(_LEAST_HISTORY, 0.8 * len(window)))
             if known.any():  # with too little history to estimate from, equal weight stands in
@@ -108,16 +118,19 @@ def schedule(
     trade[bars] = True
     # Row 0 is the empty book before the first decision.
     latest = np.concatenate([[0], trade.cumsum()[:-1]])
-    index = market.total_return_index
-    units = np.zeros((len(bars) + 1, len(market.symbols)))
-    np.divide(targets, index[bars], out=units[1:], where=index[bars] > 0)
-    cash = np.concatenate([[1], 1 - np.where(index[bars] > 0, targets, 0).sum(axis=1)])[latest]
+    index, units = market.total_return_index, np.zeros((len(bars) + 1, len(market.symbols)))
+    units[1:] = targets
+    if np.isnan(index[0]).any():  # what has no price yet cannot be bought
+        units[1:][np.isnan(index[bars])] = 0
+        index = np.where(np.isnan(index), 1.0, index)
+    cash = 1 - units.sum(axis=1)
+    units[1:] /= index[bars]
 
     before = units[latest]
-    np.multiply(before, index, out=before, where=before != 0)
-    equity = cash + before.sum(axis=1)
+    before *= index
+    equity = cash[latest] + before.sum(axis=1)
     before /= np.where(equity > 0, equity, np.inf)[:, None]
-    before *= market.member
+    before[~market.member] = 0
     weights = before.copy()
     weights[bars] = targets
     return Schedule(weights, before, trade, np.full(len(market), retry), np.full(len(market), reinvest))

@@ -32,8 +32,9 @@ def own_schedule(weights: Weights, market: Market, settings: MarketSettings, sta
     bars, targets = (
         _from_policy(weights, market) if callable(weights) else _from_table(weights, market, settings)
     )
-    gross = np.abs(targets).sum(axis=1)
-    if not settings.shorts and (targets < 0).any():
+    sells_short = targets.min(initial=0) < 0
+    gross = (np.abs(targets) if sells_short else targets).sum(axis=1)
+    if sells_short and not settings.shorts:
         row, asset = np.argwhere(targets < 0)[0]
         raise UserError(
             f"The weight of {market.symbols[asset]} at {market.times[bars[row]]} is negative. Pass --short to allow it."
@@ -56,7 +57,7 @@ def _from_policy(policy: Policy, market: Market) -> tuple[np.ndarray, np.ndarray
         if (answer := policy(closes.iloc[: bar + 1])) is not None:
             answer = pd.Series(answer, dtype=float)
             decisions[bar] = np.zeros(len(market.symbols))
-            decisions[bar][_assets(answer.index, market)] = answer.fillna(0)
+            decisions[bar][_distinct_assets(answer.index, market)] = answer.fillna(0)
     targets = np.reshape(list(decisions.values()), (len(decisions), len(market.symbols)))
     return np.array(list(decisions), int), targets
 
@@ -66,36 +67,44 @@ def _from_table(
 ) -> tuple[np.ndarray, np.ndarray]:
     table = side.table(source, settings)
     time = tables.need_column(table, "time")
-    bars = _bars(table, time, market, settings)
-    if tables.find_column(table, "symbol") is None and tables.find_column(table, "weight") is None:
-        names = [name for name in table.columns if name != time]  # wide: a column for each symbol
-        rows = np.zeros((len(table), len(market.symbols)))
-        numbers = table[names].select_dtypes("number").to_numpy(float)
-        if numbers.shape[1] < len(names) or not np.isfinite(numbers).all():
-            numbers = np.stack([tables.parse_numbers(table, name) for name in names], axis=1)
-            bars = np.where(
-                np.isnan(numbers).all(axis=1), -1 - np.arange(len(bars)), bars
-            )  # a blank row is no decision
-            numbers = np.nan_to_num(numbers)
-        rows[:, _assets(pd.Index(names), market)] = numbers
-        _refuse_repeats(table, time, bars, rows)
-        bars, first = np.unique(bars, return_index=True)
-        targets = rows[first]
-    else:
-        symbols = tables.parse_symbols(table, tables.need_column(table, "symbol"))
-        codes, distinct = pd.factorize(symbols)
-        assets = _assets(pd.Index(distinct), market)[codes]
-        values = tables.parse_numbers(table, tables.need_column(table, "weight"), blanks=False)
-        _refuse_repeats(table, time, bars * len(market.symbols) + assets, values)
-        rows, bars = pd.factorize(bars, sort=True)
-        targets = np.zeros((len(bars), len(market.symbols)))
-        targets[rows, assets] = values
-    inside = (bars >= 0) & (bars < len(market))
-    if not inside.any():
+    is_wide = tables.find_column(table, "symbol") is None and tables.find_column(table, "weight") is None
+    book = (_wide if is_wide else _long)(table, time, _bars(table, time, market, settings), market)
+    book = book.sort_index().loc[: len(market) - 1]
+    if book.empty:
         raise UserError(
             f"No time in the weights lies within the data, {market.times[0]} to {market.times[-1]}."
         )
-    return bars[inside], targets[inside]
+    targets = book.reindex(columns=range(len(market.symbols)), fill_value=0.0)
+    return book.index.to_numpy(), np.ascontiguousarray(targets)
+
+
+def _wide(table: pd.DataFrame, time: str, bars: np.ndarray, market: Market) -> pd.DataFrame:
+    """[bar, asset], from a column for each symbol. A blank row is no decision."""
+    cells = table.drop(columns=time)
+    if cells.empty:
+        raise UserError("The weights need the columns time, symbol and weight, or a column for each symbol.")
+    numbers, decides = cells.select_dtypes("number").to_numpy(float), np.ones(len(cells), bool)
+    if numbers.shape != cells.shape or not np.isfinite(numbers).all():
+        numbers = np.stack([tables.parse_numbers(table, name) for name in cells], axis=1)
+        numbers, decides = np.nan_to_num(numbers), ~np.isnan(numbers).all(axis=1)
+    if not decides.any():
+        raise UserError("Every weight is blank.")
+    bars = np.where(decides, bars, -1 - np.arange(len(bars)))
+    _refuse_repeats(table, time, bars, numbers)
+    book = pd.DataFrame(numbers, bars, _distinct_assets(cells.columns, market), copy=False)
+    return book[decides & ~book.index.duplicated()]
+
+
+def _long(table: pd.DataFrame, time: str, bars: np.ndarray, market: Market) -> pd.DataFrame:
+    """[bar, asset], from a row for each weight."""
+    codes, symbols = pd.factorize(tables.parse_symbols(table, tables.need_column(table, "symbol")))
+    assets = _assets(pd.Index(symbols), market)[codes]
+    values = tables.parse_numbers(table, tables.need_column(table, "weight"), blanks=False)
+    _refuse_repeats(table, time, bars * len(market.symbols) + assets, values)
+    rows, bars = pd.factorize(bars, sort=True)
+    targets = np.zeros((len(bars), len(market.symbols)))
+    targets[rows, assets] = values
+    return pd.DataFrame(targets, bars, copy=False)
 
 
 def _assets(symbols: pd.Index, market: Market) -> np.ndarray:
@@ -104,6 +113,14 @@ def _assets(symbols: pd.Index, market: Market) -> np.ndarray:
         assets = spelling.locate(map(str, symbols), market.symbols)
     if (assets < 0).any():
         raise unknown("symbol in the weights:", str(symbols[assets.argmin()]), market.symbols)
+    return assets
+
+
+def _distinct_assets(symbols: pd.Index, market: Market) -> np.ndarray:
+    assets = _assets(symbols, market)
+    if (counts := np.bincount(assets, minlength=1)).max() > 1:
+        twice = " and ".join(map(str, symbols[assets == counts.argmax()]))
+        raise UserError(f"The weights name {market.symbols[counts.argmax()]} more than once: {twice}.")
     return assets
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tradewind.data.load import Data
+from tradewind.data.market import Market
 from tradewind.errors import UserError, unknown
 from tradewind.evaluate.contest import Contest, Walk, scheduled, walk_records
 from tradewind.evaluate.record import Entry, Record
@@ -124,7 +125,8 @@ def _of_fixed(
         entry = Entry((Leg(strategy or Follow(), rules, bars),), tape or inputs.tape(bars.start))
     entries = {name: entry, inputs.anchor_name: scheduled(inputs.anchor, inputs, [(rules, bars)])}
     records = Record.of_each(entries, inputs, detail=True)
-    return Contest(inputs, records, (name,), warnings=() if tape is None else _unfilled(tape, bars))
+    warnings = () if tape is None else _unfilled(tape, bars) + _at_midnight(tape, inputs.market)
+    return Contest(inputs, records, (name,), warnings=warnings)
 
 
 def _unfilled(tape: Tape, bars: Run) -> tuple[str, ...]:
@@ -134,3 +136,15 @@ def _unfilled(tape: Tape, bars: Run) -> tuple[str, ...]:
     missed = paused.any() and (paused & (anchor.weights[due] != anchor.before[due])).sum()
     text = f"{missed:,} of the weights' orders met a missing bar, and were not sent again. orders.csv lists them."
     return (text,) if missed else ()
+
+
+def _at_midnight(tape: Tape, market: Market) -> tuple[str, ...]:
+    """pandas labels a day's figures with the midnight that begins it, which on intraday bars is a day too soon."""
+    times = market.times.tz_convert(market.zone) if market.zone and market.times.tz else market.times
+    decided = times[tape.frames.anchor.trade]
+    if times.is_normalized or len(decided) < 2 or not decided.is_normalized:
+        return ()
+    return (
+        "Every decision is at midnight, when its day begins. If the weights were worked out from that day's "
+        "close, they look ahead: give each the time of the day's last bar.",
+    )
