@@ -1,4 +1,6 @@
 import json
+import os
+import sys
 from dataclasses import replace
 
 import empyrical
@@ -8,6 +10,7 @@ import pytest
 
 import tradewind
 from tests.markets import small
+from tradewind.data import synthetic
 from tradewind.report.results import FILES, Results
 
 ODD = replace(small(), symbols=("007", "<script>", "=1+1", "NA"))
@@ -95,3 +98,18 @@ def test_a_folder_without_usable_results_is_named(cli, tmp_path, text, message):
     status, _, error = cli("report", tmp_path)
     assert status == 2
     assert message in error
+
+
+def test_the_start_of_a_curve_that_grew_ten_million_times_is_not_rounded_away(tmp_path):
+    market = synthetic.from_closes(np.geomspace(1, 1e7, 600)[:, None] * [1, 1.1, 1.2, 1.3])
+    charts = tradewind.backtest(market, baseline="buy_and_hold", out=tmp_path).charts
+    assert (charts["equity"]["buy_and_hold"][0], charts["prices"][0]["closes"][0] > 0) == (1e6, True)
+    assert len(tradewind.compare([tmp_path], out=tmp_path / "compared.html")) == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have no such names")
+def test_a_file_name_that_is_not_utf8_does_not_cost_the_results(tmp_path):
+    path = tmp_path / os.fsdecode(b"b\xf6rse.csv")
+    small().to_frame().to_csv(path, index=False)
+    tradewind.backtest(path, baseline="cash", out=tmp_path / "out")
+    assert "rse.csv" in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")

@@ -153,7 +153,9 @@ def test_the_lesson_plots_trades_and_leaves_the_ledger_alone(cli, tmp_path, monk
     assert cli("lesson", "--out", tmp_path / "lesson.html")[0] == 2
 
 
-def test_an_edge_that_earns_no_more_than_cash_says_so():
-    verdict = tradewind.backtest(synthetic.cosine(45, period=100), baseline="cash").verdict
-    assert verdict["label"] == "edge"
-    assert "no more than cash" in " ".join(verdict["reasons"])
+def test_the_recorded_command_keeps_a_flag_that_overrides_the_model(study, prices, cli, tmp_path):
+    model = study[0].model
+    replace(model, settings=model.settings | {"fee_bps": 0.0, "short": True}).save(tmp_path / "m.tw")
+    summary = tradewind.backtest(prices, model=tmp_path / "m.tw", fee_bps=10, short=False).summary
+    _, out, _ = cli(*shlex.split(summary["reproduce"]["command"])[1:], "--out", tmp_path / "again", "--json")
+    assert json.loads(out)["strategies"] == summary["strategies"]

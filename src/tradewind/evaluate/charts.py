@@ -19,11 +19,16 @@ def _thin(length: int, most: int = _POINTS) -> np.ndarray:
     return np.unique(np.linspace(0, length - 1, min(length, most)).round().astype(int))
 
 
-def _short(values: Any) -> list[Any]:
-    """As JSON holds them, rounded to about six figures of the largest, which halves a page's data."""
+def _short(values: Any, levels: bool = False) -> list[Any]:
+    """As JSON holds them, rounded to about six figures of the largest, which halves a page's data.
+
+    `levels`, such as equity and prices, may grow many times over, so the smallest keeps five figures too.
+    """
     values = np.asarray(values, dtype=float)
     known = np.isfinite(values)
     digits = 5 - int(np.floor(np.log10(np.abs(values).max(where=known, initial=1e-12))))
+    if levels and (values > 0).any():
+        digits = max(digits, min(4 - int(np.floor(np.log10(values[values > 0].min()))), 20))
     return np.where(known, values.round(digits).astype(object), np.array(None)).tolist()
 
 
@@ -42,7 +47,7 @@ def charts(contest: Contest, candidate: str, benchmark: pd.Series | None) -> dic
     shown = _thin(len(times))
     drawn: dict[str, Any] = {
         "times": _stamps(times[shown]),
-        "equity": {name: _short(record.equity[shown]) for name, record in records.items()},
+        "equity": {name: _short(record.equity[shown], levels=True) for name, record in records.items()},
         # Each point keeps the worst fall up to the next, so that thinning hides no trough.
         "drawdown": {
             name: _short(np.minimum.reduceat(drawdown(r.equity), shown)) for name, r in main.items()
@@ -54,10 +59,14 @@ def charts(contest: Contest, candidate: str, benchmark: pd.Series | None) -> dic
         "prices": _prices(own, market),
     }
     if benchmark is not None:
-        drawn["benchmark"] = {str(benchmark.name): _short(benchmark.to_numpy()[shown])}
+        drawn["benchmark"] = {str(benchmark.name): _short(benchmark.to_numpy()[shown], levels=True)}
     if candidate in contest.walks:
         seeds = np.array([record.equity[shown] for record in contest.seeds[candidate]])
-        drawn["seeds"] = [_short(seeds.min(axis=0)), _short(seeds.max(axis=0))] if len(seeds) > 1 else None
+        drawn["seeds"] = (
+            [_short(seeds.min(axis=0), levels=True), _short(seeds.max(axis=0), levels=True)]
+            if len(seeds) > 1
+            else None
+        )
         learners = (learner for walk in contest.walks.values() for learner in walk.final.learners)
         drawn["learning"] = {one.agent: {k: _short(v) for k, v in one.curves.items()} for one in learners}
     return drawn
@@ -89,9 +98,8 @@ def _activity(records: dict[str, Record], times: pd.DatetimeIndex) -> dict[str, 
     shown = _thin(len(times) - 1, 300)
     turnover, costs = {}, {}
     for name, record in records.items():
-        before = np.where(record.equity[:-1] > 0, record.equity[:-1], np.inf)
-        turnover[name] = _short((record.totals.traded / before).cumsum()[shown])
-        costs[name] = _short((record.totals.fees + record.totals.slippage).cumsum()[shown])
+        turnover[name] = _short(record.of_equity(record.totals.traded).cumsum()[shown])
+        costs[name] = _short(record.costs.cumsum()[shown])
     return {"times": _stamps(times[1:][shown]), "turnover": turnover, "costs": costs}
 
 
@@ -134,10 +142,10 @@ def _prices(records: dict[str, Record], market: Market) -> list[dict[str, Any]]:
             price = records[name].detail.price[steps, asset] * restated[steps + 1]
             marks[name] = {
                 "times": _stamps(first.times[steps + 1]),
-                "prices": _short(price),
+                "prices": _short(price, levels=True),
                 "values": _short(value[steps, asset]),
                 "of": int(np.count_nonzero(size)),
             }
-        closes = _short((market.close[bars, asset] * restated)[shown])
+        closes = _short((market.close[bars, asset] * restated)[shown], levels=True)
         assets.append({"symbol": market.symbols[asset], "closes": closes, "trades": marks})
     return assets

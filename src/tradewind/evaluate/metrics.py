@@ -21,7 +21,6 @@ def measure(record: Record, periods_per_year: float) -> dict[str, float]:
     returns, excess, totals = record.returns, record.excess_returns, record.totals
     years, growth = len(returns) / periods_per_year, np.prod(1 + returns)
     downside = np.sqrt(np.mean(np.minimum(excess, 0) ** 2))
-    before = np.where(record.equity[:-1] > 0, record.equity[:-1], np.inf)
     with np.errstate(over="ignore"):
         annual_return = growth ** (1 / years) - 1
     figures = {
@@ -32,7 +31,7 @@ def measure(record: Record, periods_per_year: float) -> dict[str, float]:
         "sharpe": sharpe(excess, periods_per_year),
         "sortino": excess.mean() / downside * periods_per_year**0.5 if downside > 1e-12 else np.nan,
         "max_drawdown": drawdown(record.equity).min(),
-        "turnover": (totals.traded / before).sum() / years,
+        "turnover": record.of_equity(totals.traded).sum() / years,
         "costs": totals.fees.sum() + totals.slippage.sum(),
         "financing": totals.financing.sum(),
     }

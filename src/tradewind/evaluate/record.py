@@ -79,6 +79,15 @@ class Record:
     def _filled(self) -> slice:
         return slice(self.entry.bars.start + 1, self.entry.bars.stop)
 
+    @property
+    def costs(self) -> np.ndarray:
+        """[step]: fees, spread, slippage and impact, in cash."""
+        return self.totals.fees + self.totals.slippage
+
+    def of_equity(self, amounts: np.ndarray) -> np.ndarray:
+        """[step]: as shares of the equity before each step; 0 after ruin."""
+        return amounts / np.where(self.equity[:-1] > 0, self.equity[:-1], np.inf)
+
     def weights(self) -> np.ndarray:
         """[step, asset], at the close."""
         values = self.detail.held * self.entry.tape.frames.bar.close[self._filled]

@@ -1,18 +1,48 @@
 """The verdict in plain words: what it rests on, and what to try next."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 
-import numpy as np
-
+from tradewind.data.spelling import some
 from tradewind.evaluate.checks import Check
 from tradewind.evaluate.contest import Contest, Walk
-from tradewind.evaluate.metrics import measure
+from tradewind.evaluate.metrics import sharpe
 from tradewind.evaluate.verdict import LEAST_BARS, WORTHWHILE, Finding, Trials, unseen
 from tradewind.strategy.gate import OPENS_AT
 
 SAME_CLOSE = (
     "Orders fill at the close just seen, which no trader can do. Use this only to compare with papers."
 )
+_INDEX = re.compile(r"[\^.]|I:|VIX$", re.IGNORECASE)  # as Yahoo, Reuters and Polygon mark one
+_UNTRADABLE = "untradable index"
+
+
+def indices(symbols: Iterable[str]) -> list[str]:
+    return [symbol for symbol in symbols if _INDEX.match(symbol)]
+
+
+def caveats(contest: Contest, name: str, finding: Finding) -> dict[str, str]:
+    """Why an edge is not what it seems: a few words that go with the label, and a sentence for each."""
+    if finding.label != "edge":
+        return {}
+    record, said = contest.records[name], {}
+    if contest.inputs.settings.fill_at == "same_close":
+        said["same-close fills"] = "But no trader can have same-close fills."
+    held = [
+        symbol
+        for symbol in indices(record.symbols)
+        for asset in [record.symbols.index(symbol)]
+        if record.detail.held[:, asset].any() or contest.records[contest.anchor].detail.held[:, asset].any()
+    ]
+    if held:
+        said[_UNTRADABLE] = (
+            f"But {some(held)} cannot be bought at the quoted level, so the gain may not be real."
+        )
+    if record.excess_returns[unseen(contest)].mean() <= 0:
+        said["no better than cash"] = (
+            "But it earned no more than cash. Among losing strategies, more volatility raises the Sharpe ratio."
+        )
+    return said
 
 
 def headline(contest: Contest, name: str, finding: Finding) -> str:
@@ -27,6 +57,7 @@ def headline(contest: Contest, name: str, finding: Finding) -> str:
         text = f"{name} is the anchor itself. Choose another --anchor to judge it against."
     elif finding.label == "edge":
         text = f"{name} beat {anchor} by {finding.gain:.2f} of Sharpe ratio after costs, more than luck explains."
+        return " ".join([text, *caveats(contest, name, finding).values()])
     elif finding.label == "no_edge":
         text = (
             f"{name} is {gain} of Sharpe ratio from {anchor} after costs, and a worthwhile gain is ruled out."
@@ -49,10 +80,6 @@ def reasons(contest: Contest, name: str, finding: Finding, trials: Trials) -> li
             )
             parts = ", ".join(f"{count:,} {where}" for count, where in counts if count)
             said.append(f"The lower bound allows for {trials.total:,} trials: {parts}.")
-    if finding.label == "edge" and contest.records[name].excess_returns[unseen(contest)].mean() <= 0:
-        said.append(
-            "It earned no more than cash. Among losing strategies, more volatility raises the Sharpe ratio."
-        )
     if skipped := unseen(contest).start:
         skipped = min(skipped, len(contest.records[name].returns))
         said.append(
@@ -71,7 +98,7 @@ def reasons(contest: Contest, name: str, finding: Finding, trials: Trials) -> li
 def _gate(contest: Contest, name: str, walk: Walk) -> str:
     periods = contest.inputs.market.periods_per_year
     alone, anchor = (
-        measure(contest.records[each], periods)["sharpe"] for each in (f"{name}_ungated", contest.anchor)
+        sharpe(contest.records[each].excess_returns, periods) for each in (f"{name}_ungated", contest.anchor)
     )
     ungated = f"Ungated, its Sharpe ratio was {alone:.2f} against the anchor's {anchor:.2f}."
     gates = [model.gate for model in walk.models]
@@ -107,6 +134,10 @@ def next_steps(contest: Contest, findings: Mapping[str, Finding], checks: Sequen
     if finding.cause in ("short", "seen"):
         return ["Test on more bars that the strategy has never seen."]
     steps = []
+    if _UNTRADABLE in caveats(contest, name, finding):
+        return [
+            "Test again on what you can buy, such as funds or futures. To use an index as a feature, --join it."
+        ]
     if finding.label == "edge":
         if failed := [check.name.replace("_", " ") for check in checks if check.passed is False]:
             steps.append(f"Look into the checks that failed: {', '.join(failed)}.")
@@ -125,10 +156,7 @@ def next_steps(contest: Contest, findings: Mapping[str, Finding], checks: Sequen
             f"If the gain is real, a test of about {years:,.3g} years would show it. Add history or assets."
         )
     record = contest.records.get(f"{name}_ungated", contest.records[name])
-    totals, years = record.totals, len(record.returns) / periods
-    drag = (
-        (totals.fees + totals.slippage) / np.where(record.equity[:-1] > 0, record.equity[:-1], np.inf)
-    ).sum() / years
+    drag = record.of_equity(record.costs).mean() * periods
     if drag > 0.01:
         whose = "the ungated agent's" if trained else "its"
         steps.append(

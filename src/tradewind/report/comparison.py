@@ -14,7 +14,7 @@ from tradewind.report.results import REPORT, Results
 
 COLUMNS: dict[str, tuple[str, Any]] = {
     "strategy": ("Strategy", str),
-    "verdict": ("Verdict", f.LABELS.get),
+    "verdict": ("Verdict", str),
     "gain": ("Gain", f.gain),
     "lower": ("Lower", f.gain),
     "trials": ("Trials", f.money),
@@ -45,7 +45,7 @@ def compare(
         verdict = results.verdict
         row = results.summary["strategies"][verdict["strategy"]] | verdict
         row |= {"verdict": verdict["label"], "trials": verdict["trials"]["total"]}
-        rows[name] = {key: row[key] for key in COLUMNS}
+        rows[name] = {key: row[key] for key in COLUMNS} | {"caveats": verdict.get("caveats", [])}
     compared = pd.DataFrame.from_dict(rows, orient="index").rename_axis("run")
     compared.attrs["warnings"] = [*_differences(runs), SEARCH]
     if out is not None:
@@ -54,9 +54,10 @@ def compare(
 
 
 def table(compared: pd.DataFrame) -> page.Table:
-    rows = [
-        [run, *(show(row[key]) for key, (_, show) in COLUMNS.items())] for run, row in compared.iterrows()
-    ]
+    rows = []
+    for run, row in compared.to_dict("index").items():
+        row["verdict"] = f.verdict(row | {"label": row["verdict"]})
+        rows.append([run, *(show(row[key]) for key, (_, show) in COLUMNS.items())])
     note = (
         "Gain is the Sharpe ratio over each run's own anchor, and Lower its bound after allowing for trials."
     )

@@ -1,7 +1,7 @@
 """Numbers as people read them, alike in the terminal and on the page."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 NONE = "–"
@@ -30,6 +30,12 @@ METRICS = {
     "costs": ("Costs", money),
     "final_value": ("Final value", money),
 }
+
+
+def verdict(finding: Mapping[str, Any]) -> str:
+    """The label, which is never shown without its caveats."""
+    caveats = ", ".join(finding.get("caveats", ()))
+    return LABELS[finding["label"]] + f" ({caveats})" * bool(caveats)
 
 
 def chance(value: float | None) -> str:

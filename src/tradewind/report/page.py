@@ -6,12 +6,12 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeAlias
-
-import jinja2
-import pandas as pd
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 from tradewind.report import formats
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True)
@@ -35,14 +35,12 @@ class Table:
     note: str = ""
 
     @classmethod
-    def of(cls, frame: pd.DataFrame, title: str = "", note: str = "") -> "Table":
-        frame = (
-            frame
-            if isinstance(frame.index, pd.RangeIndex)
-            else frame.reset_index(names=frame.index.name or "")
-        )
+    def of(cls, frame: "pd.DataFrame") -> "Table":
+        """The index is shown too, unless it only counts the rows."""
+        if frame.index.name or frame.index.inferred_type != "integer":
+            frame = frame.reset_index(names=frame.index.name or "")
         split = frame.rename(columns=str).to_dict("split", index=False)
-        return cls(split["columns"], split["data"], title, note)
+        return cls(split["columns"], split["data"])
 
 
 class Cell(NamedTuple):
@@ -81,12 +79,15 @@ class Banner:
     tone: Literal["good", "unsure", "plain"] = "plain"
 
 
-Part: TypeAlias = str | pd.DataFrame | Figure | Table | Tiles | Notes | Code | Banner | None
+Part: TypeAlias = "str | pd.DataFrame | Figure | Table | Tiles | Notes | Code | Banner | None"
 """Text is a paragraph, and None is left out."""
 
 
 def render(title: str, sections: Mapping[str, Sequence[Part]], subtitle: str = "") -> str:
     """The page, from each section's heading and parts. A section with no parts is left out."""
+    import jinja2  # the terminal shows the same parts, and needs neither of these
+    import pandas as pd
+
     kept = {}
     for heading, given in sections.items():
         parts = [Table.of(part) if isinstance(part, pd.DataFrame) else part for part in given]
@@ -102,7 +103,8 @@ def render(title: str, sections: Mapping[str, Sequence[Part]], subtitle: str = "
     }
     template = environment.get_template("page.html")
     scripts = {"figures": _script(figures), "plotly": _plotly()} if figures else {"figures": "[]"}
-    return template.render(title=title, subtitle=subtitle, sections=kept, **scripts)
+    text = template.render(title=title, subtitle=subtitle, sections=kept, **scripts)
+    return text.encode(errors="replace").decode()  # a file's name need not be UTF-8
 
 
 def _script(figures: Sequence[Figure]) -> str:

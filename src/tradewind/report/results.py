@@ -13,7 +13,6 @@ import pandas as pd
 from tradewind.data.clock import session_dates
 from tradewind.errors import UserError
 from tradewind.files import from_text, to_json, write_csv, write_text
-from tradewind.strategy.gate import simple_returns
 
 FORMAT = 1
 REPORT = "report.html"
@@ -60,6 +59,8 @@ class Results:
     @cached_property
     def returns(self) -> pd.DataFrame:
         """[day, strategy]: simple returns. A column is what pyfolio and quantstats take."""
+        from tradewind.strategy.gate import simple_returns  # it needs JAX, which redrawing a report does not
+
         steps = self.equity.iloc[1:].assign(
             **{name: simple_returns(v.to_numpy()) for name, v in self.equity.items()}
         )

@@ -45,7 +45,8 @@ def render(summary: Summary, charts: dict[str, Any]) -> str:
 
 def banner(verdict: Summary) -> Banner:
     tones: dict[str, Any] = {"edge": "good", "no_edge": "plain", "inconclusive": "unsure"}
-    return Banner(f.LABELS[verdict["label"]], verdict["headline"], tones[verdict["label"]])
+    tone = tones["inconclusive" if verdict.get("caveats") else verdict["label"]]
+    return Banner(f.verdict(verdict), verdict["headline"], tone)
 
 
 def tiles(summary: Summary) -> Tiles:
@@ -154,7 +155,7 @@ def _evidence(summary: Summary) -> list[Part]:
     ]
     if len(verdict["candidates"]) > 1:
         rows.insert(
-            0, ["Verdict", *(f.LABELS.get(each.get("label"), "not judged") for each in found.values())]
+            0, ["Verdict", *(f.verdict(each) if "label" in each else "not judged" for each in found.values())]
         )
     return [Table(["Statistic", *found], rows), _seeds(summary)]
 

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
 from tradewind.report import formats
-from tradewind.report.results import REPORT, Results
+
+if TYPE_CHECKING:  # it needs pandas, which `hedge` can do without
+    from tradewind.report.results import Results
 
 _STYLES = {"edge": "bold green", "no_edge": "bold", "inconclusive": "bold yellow"}
 
@@ -33,7 +35,7 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     console.print(table)
 
 
-def show(results: Results, out: Path | None = None) -> None:
+def show(results: "Results", out: Path | None = None) -> None:
     summary, verdict, console = results.summary, results.verdict, _console()
 
     def say(text: str = "", style: str | None = None) -> None:
@@ -67,13 +69,11 @@ def show(results: Results, out: Path | None = None) -> None:
         say()
     for warning in summary["warnings"]:
         say(f"Warning: {warning}", "yellow")
-    say(
-        f"\nVerdict: {formats.LABELS[verdict['label']].lower()}. {verdict['headline']}",
-        _STYLES[verdict["label"]],
-    )
+    style = _STYLES["inconclusive" if verdict.get("caveats") else verdict["label"]]
+    say(f"\nVerdict: {formats.verdict(verdict).lower()}. {verdict['headline']}", style)
     for reason in verdict["reasons"]:
         say(f"  {reason}")
     for step in verdict["next_steps"]:
         say(f"  Next: {step}")
     if out is not None:
-        say(f"\nReport: {out / REPORT}")
+        say(f"\nReport: {out / 'report.html'}")

@@ -14,22 +14,17 @@ from tradewind.settings.trading import AccountSettings, CostSettings, RiskSettin
 
 
 def command_of(settings: Any) -> str:
-    return (
-        "tune"
-        if isinstance(settings, TuneSettings)
-        else "run"
-        if isinstance(settings, RunSettings)
-        else "backtest"
-    )
+    if isinstance(settings, RunSettings):
+        return "tune" if isinstance(settings, TuneSettings) else "run"
+    return "backtest"
 
 
-def _changed(settings: Any) -> dict[str, Any]:
-    defaults = type(settings)().model_dump(
-        mode="json"
-    )  # `exclude_defaults` cannot compare a user's DataFrame
-    return {
-        name: value for name, value in settings.model_dump(mode="json").items() if value != defaults[name]
-    }
+def _changed(settings: Any, inherited: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """What is not the default, or overrides a setting `inherited` from a model."""
+    # `exclude_defaults` cannot compare a user's DataFrame.
+    values, defaults = (each.model_dump(mode="json") for each in (settings, type(settings)()))
+    overrides = {name for name, was in (inherited or {}).items() if values.get(name) not in (None, was)}
+    return {name: value for name, value in values.items() if value != defaults[name] or name in overrides}
 
 
 def _flags(values: Mapping[str, Any]) -> Iterator[str]:
@@ -57,7 +52,8 @@ def reproduce(
     """`tested` is what a backtest was given, by the name of its flag."""
     settings = contest.inputs.settings
     named = {name: label(source) for name, source in tested.items() if source is not None}
-    words = ["tradewind", command_of(settings), *(paths or ["DATA"]), *_flags(named | _changed(settings))]
+    changed = _changed(settings, contest.walks["model"].final.settings if "model" in named else None)
+    words = ["tradewind", command_of(settings), *(paths or ["DATA"]), *_flags(named | changed)]
     return {
         "command": command or shlex.join(words),
         "data": paths,

@@ -16,6 +16,7 @@ from tradewind.evaluate.contest import Contest
 from tradewind.evaluate.metrics import measure, sharpe
 from tradewind.evaluate.verdict import LEAST_BARS, Trials, judge, judge_all, unseen
 from tradewind.files import iso_times, to_json
+from tradewind.report.page import Table
 from tradewind.study.provenance import assumptions, command_of
 
 
@@ -31,10 +32,14 @@ def summarise(
     record, checked = contest.records[name], subject(contest, name)
     checks = [*run_checks(contest, name), *(further(name) if further else ())]
     start, end = iso_times(record.times[[0, -1, 1]])[:2]
+    candidates = {
+        each: asdict(found) | {"caveats": list(wording.caveats(contest, each, found))}
+        for each, found in findings.items()
+    }
     summary = {
         "command": command_of(contest.inputs.settings),
         "verdict": {
-            **asdict(finding),
+            **candidates[name],
             "strategy": name,
             "anchor": contest.anchor,
             "headline": wording.headline(contest, name, finding),
@@ -42,7 +47,7 @@ def summarise(
             "next_steps": wording.next_steps(contest, findings, checks),
             "trials": trials._asdict() | {"total": trials.total},
             "overfitting_probability": _overfitting(contest),
-            "candidates": {each: asdict(found) for each, found in findings.items()},
+            "candidates": candidates,
             "ungated": {f"{each}_ungated": _ungated(contest, each, trials) for each in contest.walks},
         },
         "periods_per_year": market.periods_per_year,
@@ -63,7 +68,7 @@ def summarise(
             agent: [_search(window) for window in windows] for agent, windows in contest.searches.items()
         },
         "explanations": _explanations(contest, name, checked),
-        "tables": {title: _table(table) for title, table in contest.tables.items()},
+        "tables": {title: _table(Table.of(table)) for title, table in contest.tables.items()},
         "warnings": _warnings(contest),
         "assumptions": assumptions(contest),
     }
@@ -153,16 +158,15 @@ def _explanations(contest: Contest, name: str, checked: str) -> dict[str, Any]:
     return explained
 
 
-def _table(table: pd.DataFrame) -> dict[str, Any]:
-    table = table if isinstance(table.index, pd.RangeIndex) else table.reset_index()
-    return table.rename(columns=str).to_dict("split", index=False)
+def _table(table: Table) -> dict[str, Any]:
+    return {"columns": table.columns, "data": table.rows}
 
 
 def _warnings(contest: Contest) -> list[str]:
     warnings = [*contest.inputs.market.warnings, *contest.warnings]
     if contest.inputs.settings.fill_at == "same_close":
         warnings.insert(0, wording.SAME_CLOSE)
-    if indices := [symbol for symbol in contest.inputs.market.symbols if symbol.startswith("^")]:
+    if indices := wording.indices(contest.inputs.market.symbols):
         warnings.append(
             f"An index cannot be bought at its quoted level, so a gain from trading {some(indices)} may not be real. "
             "Leave it out with --symbols, or pass it as --benchmark or --join."
