@@ -1,20 +1,65 @@
-"""What the `execute` and `hedge` commands share."""
+"""`execute` and `hedge`."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from tradewind.cli.options import Config, Flags, Json, Overwrite, given
 from tradewind.files import to_json
+from tradewind.settings.desk import DeskSettings
+from tradewind.settings.execution import ExecutionSettings
+from tradewind.settings.hedging import HedgeSettings
 
-Model = Annotated[Path | None, Parameter(help="A model file to use in place of training.")]
-Folder = Annotated[Path | None, Parameter(help="A folder for the report, the summary and the model.")]
+Intraday = Annotated[list[Path] | None, Parameter(help="Intraday bars. Without them, a simulated market.")]
+Underlying = Annotated[list[Path] | None, Parameter(help="Bars of the underlying, to resample returns from.")]
 
 
-def finish(result: Any, out: Path | None, json: bool) -> None:
+@Flags
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    model: Annotated[Path | None, Parameter(help="A model file to use in place of training.")] = None
+    config: Config = None
+    out: Annotated[Path | None, Parameter(help="A folder for the report, the summary and the model.")] = None
+    overwrite: Overwrite = False
+    json: Json = False
+
+
+def _run(
+    function: Callable[..., Any], data: Any, options: Options | None, settings: DeskSettings | None
+) -> None:
+    keywords = vars(options or Options()) | given(settings)
+    json = keywords.pop("json")
+    result = function(data, **keywords)
     if json:
         print(to_json(result.summary))
     else:
         from tradewind.desk.report import show
 
-        show(result, out)
+        show(result, keywords["out"])
+
+
+def execute(
+    data: Intraday = None,
+    /,
+    *,
+    options: Options | None = None,
+    settings: Annotated[ExecutionSettings | None, Flags] = None,
+) -> None:
+    from tradewind.execution.api import execute
+
+    _run(execute, data, options, settings)
+
+
+def hedge(
+    data: Underlying = None,
+    /,
+    *,
+    options: Options | None = None,
+    settings: Annotated[HedgeSettings | None, Flags] = None,
+) -> None:
+    from tradewind.hedging.api import hedge
+
+    _run(hedge, data, options, settings)

@@ -12,7 +12,7 @@ import numpy as np
 from tradewind import archive
 from tradewind.agents import params, registry, weights
 from tradewind.agents.direct import Direct
-from tradewind.agents.episodes import Episode, play
+from tradewind.agents.episodes import play
 from tradewind.agents.protocol import Env, Observation, Spec
 from tradewind.agents.training import train
 from tradewind.errors import UserError
@@ -124,15 +124,23 @@ def learn(kind: str, env: Env, settings: DeskSettings, direct: Mapping[str, Any]
     return Skill(kind, settings.agent, params.values(agent), problem, env.spec, trained.policy, curve)
 
 
-def trial(env: Env, policy: Any, seed: int, count: int, use: int = TESTING) -> Episode:
-    """`count` episodes as NumPy arrays, with the episode first."""
+def trial(
+    env: Env, policy: Any, seed: int, count: int, fields: tuple[str, ...], use: int = TESTING
+) -> list[np.ndarray]:
+    """Some `fields` of the state, from the first to the last, in `count` episodes: [step, episode] in float64."""
     cache_compilations()
-    return jax.device_get(_play(env, policy, stream(seed, use), count))
+    return [np.asarray(field, float) for field in _play(env, policy, stream(seed, use), count, fields)]
 
 
-@jax.jit(static_argnums=3)
-def _play(env: Env, policy: Any, key: Any, count: int) -> Episode:
-    return jax.vmap(lambda key: play(env, policy, key))(jax.random.split(key, count))
+@jax.jit(static_argnums=(3, 4))
+def _play(env: Env, policy: Any, key: Any, count: int, fields: tuple[str, ...]) -> list[jax.Array]:
+    """What the fields do not need, such as rewards, is neither compiled nor run."""
+
+    def episode(key: Any) -> list[jax.Array]:
+        states, _, _, last = play(env, policy, key)
+        return [jnp.append(getattr(states, name), getattr(last, name)) for name in fields]
+
+    return jax.vmap(episode, out_axes=1)(jax.random.split(key, count))
 
 
 @jax.jit

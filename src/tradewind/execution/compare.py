@@ -26,10 +26,8 @@ class Worked(NamedTuple):
 
 def simulated(env: Liquidation, policy: Any, seed: int, count: int) -> dict[str, Worked]:
     """In money, accounted in float64. Risk is the risk aversion times the variance of the shortfall."""
-    states, _, _, last = skill.trial(env, policy, seed, count)
-    left = np.column_stack([states.left[:, 1:], last.left]).astype(float)
-    moves = np.column_stack([states.move[:, 1:], last.move]).astype(float)
-    drifts = env.signal * states.signal.astype(float)
+    left, move, signal = skill.trial(env, policy, seed, count, ("left", "move", "signal"))
+    left, moves, drifts = left[1:].T, move[1:].T, env.signal * signal[:-1].T
 
     def work(left: np.ndarray) -> Worked:
         left = np.broadcast_to(left, moves.shape)

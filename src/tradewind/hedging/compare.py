@@ -22,11 +22,8 @@ class Paths(NamedTuple):
 
 
 def walk(env: Hedging, policy: Any, seed: int, count: int, use: int = skill.TESTING) -> Paths:
-    states, _, _, last = skill.trial(env, policy, seed, count, use)
-    spots, held = (
-        np.vstack([a.T, b], dtype=float) for a, b in ((states.spot, last.spot), (states.held, last.held))
-    )
-    variances = env.paths.expected(states.variance.T.astype(float), states.left[0, :, None].astype(float))
+    spots, held, variance = skill.trial(env, policy, seed, count, ("spot", "held", "variance"), use)
+    variances = env.paths.expected(variance[:-1], np.arange(env.steps, 0.0, -1)[:, None])
     return Paths(spots, np.sqrt(variances), held[1:])
 
 
