@@ -94,6 +94,13 @@ def test_headers_in_other_languages_and_encodings(tmp_path, header, encoding):
     assert_same(read(tmp_path / "a.csv"), read(ONE))
 
 
+def test_an_accent_far_down_a_windows_file_is_read(tmp_path):
+    bars = walk(pd.date_range("2021", periods=20_000, freq="min")).assign(note="")
+    bars.loc[len(bars) - 1, "note"] = "café"
+    bars.to_csv(tmp_path / "a.csv", index=False, encoding="cp1252")
+    assert_same(read(tmp_path / "a.csv"), read(bars))
+
+
 def test_wide_closes_keep_symbols_that_look_like_column_names(tmp_path):
     symbols = ["0005", "C", "DATA", "H", "L", "LOW", "MAX", "O", "OPEN", *(f"S{k:03}" for k in range(400))]
     closes = walk(15, symbols).pivot(index="date", columns="tic", values="close").rename_axis(None)

@@ -64,12 +64,7 @@ def align(tables: list[Rows], settings: DataSettings) -> Grids:
     tables = [rows for rows in tables if len(rows.assets)]
 
     stamps, zone = _bar_times(tables, settings.timezone)
-    used = [
-        times[np.bincount(rows.stamps.codes, minlength=len(times)) > 0]
-        for rows, times in zip(tables, stamps, strict=True)
-    ]
-    instants = np.sort(np.concatenate(used), kind="stable")
-    instants = instants[np.append(True, instants[1:] != instants[:-1])]
+    instants = _distinct(tables, stamps)
     shape = (len(instants), len(symbols))
     size = f"The data, with {shape[0]:,} times and {shape[1]:,} symbols,"
     refuse_size(size, shape[0] * shape[1], MAX_CELLS, "bars")
@@ -78,16 +73,14 @@ def align(tables: list[Rows], settings: DataSettings) -> Grids:
 
     cells = np.concatenate(
         [
-            (instants.searchsorted(times) * shape[1])[rows.stamps.codes]
+            (instants.view(np.int64).searchsorted(times.view(np.int64)) * shape[1])[rows.stamps.codes]
             + symbols.get_indexer(rows.symbols)[rows.assets]
             for rows, times in zip(tables, stamps, strict=True)
         ]
     )
     sizes = [len(rows.assets) for rows in tables]
-    fields, extras = (
-        stack([rows.fields for rows in tables], sizes),
-        stack([rows.extras for rows in tables], sizes),
-    )
+    fields = stack([rows.fields for rows in tables], sizes)
+    extras = stack([rows.extras for rows in tables], sizes)
     from_yfinance = any(rows.from_yfinance for rows in tables)
     grids = Grids(pd.DatetimeIndex(instants, tz=zone), tuple(symbols), {}, {}, from_yfinance, notes)
 
@@ -102,6 +95,18 @@ def align(tables: list[Rows], settings: DataSettings) -> Grids:
             grid[empty] = np.nan
             target[name] = grid.reshape(shape)
     return grids
+
+
+def _distinct(tables: list[Rows], stamps: list[np.ndarray]) -> np.ndarray:
+    """The times that some row has, in order. Files are mostly sorted, which a stable sort makes use of."""
+    used = []
+    for rows, times in zip(tables, stamps, strict=True):
+        is_used = np.zeros(len(times), bool)
+        is_used[rows.stamps.codes] = True
+        used.append(times.view(np.int64)[is_used])
+    instants = np.concatenate(used)
+    instants.sort(kind="stable")
+    return instants[np.append(True, instants[1:] != instants[:-1])].view("datetime64[us]")
 
 
 def _with_prices(rows: Rows, wanted: set[str], notes: list[str]) -> Rows:

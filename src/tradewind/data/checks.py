@@ -25,7 +25,7 @@ def complete_bars(grids: Grids) -> None:
     top, bottom = np.maximum(opens, close), np.minimum(opens, close)
     high = fields["high"] = _or_else(fields.get("high"), top, close)
     low = fields["low"] = _or_else(fields.get("low"), bottom, close)
-    volume = fields["volume"] = _or_else(fields.get("volume"), np.full_like(close, np.nan), close)
+    volume = fields["volume"] = _or_else(fields.get("volume"), np.broadcast_to(np.nan, close.shape), close)
 
     bad = (bottom <= 0) | (low <= 0) | (high <= 0)
     grids.note(bad, "Bars with a zero or negative price, which cannot be traded")

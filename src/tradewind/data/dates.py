@@ -75,19 +75,17 @@ def looks_dated(cell: str) -> bool:
 def read_stamps(table: pd.DataFrame, column: str, order: str | None = None, blanks: bool = False) -> Stamps:
     cells = table[column]
     if cells.iloc[:1000].is_unique and cells.iloc[:: 1 + len(cells) // 5000].is_unique:
-        codes, distinct = np.arange(len(cells)), pd.Index(cells)  # Finding few repeats would save nothing.
+        codes, distinct = np.arange(len(cells)), pd.Index(cells, copy=False)  # There are few repeats.
     else:
         codes, distinct = pd.factorize(cells, use_na_sentinel=False)
     if isinstance(distinct, pd.PeriodIndex):
         distinct = distinct.to_timestamp()
     try:
         if isinstance(distinct, pd.DatetimeIndex):
-            wall = distinct.tz_localize(None).as_unit("us").to_numpy()
-            utc = (
-                distinct.tz_convert(None).as_unit("us").to_numpy()
-                if distinct.tz
-                else np.full_like(wall, _NAT)
-            )
+            stored = distinct.to_numpy("datetime64[us]")  # in UTC, if it has a zone
+            wall, utc = stored, stored if distinct.tz else np.broadcast_to(_NAT, len(stored))
+            if distinct.tz and str(distinct.tz) != "UTC":
+                wall = distinct.tz_localize(None).as_unit("us").to_numpy()
         else:
             wall, utc = _from_cells(pa.chunked_array(text_of(distinct)).combine_chunks(), order)
         _refuse((np.isnat(wall) & (not blanks)) | (wall < _EARLIEST) | ((wall > _LATEST) & (not blanks)))

@@ -17,23 +17,24 @@ _LONGEST_PAUSE = 10
 def settle_jumps(market: Market, grids: Grids, settings: DataSettings) -> str | None:
     """Write the user's splits into `market.split`. Returns a message if a suspected one is unsettled."""
     is_real = _declare(market, grids, settings)
-    before = np.vstack([np.full(len(market.symbols), np.nan), market.last_close[:-1]])
+    before = market.last_close[:-1]
+    moved = market.split != 1
     with np.errstate(all="ignore"):
-        moved = (np.abs(market.open / before - 1) > 0.25) | (np.abs(market.close / before - 1) > 0.25)
-    bars, assets = np.nonzero((moved | (market.split != 1)) & market.tradable & ~is_real)
+        for prices in (market.open, market.close):
+            growth = prices[1:] / before
+            moved[1:] |= (growth > 1.25) | (growth < 0.75)
+    moved[0] = False
+    bars, assets = np.nonzero(moved & market.tradable & ~is_real)
+    restated = before[bars - 1, assets] / market.split[bars, assets]
     gaps, moves = (
-        before[bars, assets]
-        / market.split[bars, assets]
-        / (prices[bars, assets] + market.dividend[bars, assets])
+        restated / (prices[bars, assets] + market.dividend[bars, assets])
         for prices in (market.open, market.close)
     )
     ratios, looks_split = _judge(market, bars, assets, gaps)
     looks_split &= settings.jumps != "real"
     suspect, large = np.zeros((2, *is_real.shape), bool)
-    suspect[bars, assets], large[bars, assets] = (
-        looks_split,
-        ~looks_split & ((moves > 1 / 0.6) | (moves < 0.6)),
-    )
+    suspect[bars, assets] = looks_split
+    large[bars, assets] = ~looks_split & ((moves > 1 / 0.6) | (moves < 0.6))
     grids.note(large, "Moves beyond -40% or +67% in one bar, taken as real")
     if not suspect.any():
         return None

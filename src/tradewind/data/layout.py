@@ -20,7 +20,7 @@ class Rows:
     """The bars of one table, in its own order."""
 
     source: str
-    numbers: np.ndarray
+    numbers: pd.Index
     """Each row's number in the file."""
     symbols: np.ndarray
     assets: np.ndarray
@@ -84,18 +84,9 @@ def to_rows(table: pd.DataFrame, symbol: str, settings: DataSettings) -> Rows:
     extras = [_extras(table, others, notes) for _, others in groups.values()]
     sizes = [len(table)] * len(groups)
     from_yfinance = any(name.startswith("Stock Splits") for name in table.columns)
-    numbers = np.tile(table.index.to_numpy(), len(groups))
-    return Rows(
-        source,
-        numbers,
-        symbols,
-        assets,
-        stamps,
-        stack(fields, sizes),
-        stack(extras, sizes),
-        from_yfinance,
-        notes,
-    )
+    numbers = table.index.append([table.index] * (len(groups) - 1)) if len(groups) > 1 else table.index
+    columns = stack(fields, sizes), stack(extras, sizes)
+    return Rows(source, numbers, symbols, assets, stamps, *columns, from_yfinance, notes)
 
 
 def stack(parts: list[dict[str, np.ndarray]], sizes: list[int]) -> dict[str, np.ndarray]:

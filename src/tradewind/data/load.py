@@ -8,6 +8,7 @@ from typing import Any, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from tradewind.data import checks, clock, years
 from tradewind.data.actions import corporate_actions
@@ -44,6 +45,7 @@ def read_market(data: Data, settings: DataSettings) -> tuple[Market, str | None]
         return _read_again(data, settings), None
     notes: list[str] = []
     grids = align(_read(data, settings, notes), settings)
+    pa.default_memory_pool().release_unused()  # Or Arrow keeps twice the size of the bars for good.
     checks.refuse_misspelt_symbols(grids)
     checks.complete_bars(grids)
     split, dividend = corporate_actions(grids, settings.dividends)
@@ -116,11 +118,8 @@ def _read_again(market: Market, settings: DataSettings) -> Market:
 def _read(data: Data, settings: DataSettings, notes: list[str]) -> list[Rows]:
     tables, empty, rows = [], [], 0
     for symbol, source in _sources(data, notes):
-        name = (
-            f"The DataFrame of {symbol}"
-            if isinstance(data, Mapping) and not isinstance(source, Path)
-            else None
-        )
+        is_named = isinstance(data, Mapping) and not isinstance(source, Path)
+        name = f"The DataFrame of {symbol}" if is_named else None
         table = read_table(source, sheet=settings.sheet, decimal=settings.decimal, name=name)
         rows += len(table)
         refuse_size("The data", rows, MAX_ROWS, "rows")

@@ -78,7 +78,13 @@ class Market:
     @cached_property
     def last_close(self) -> np.ndarray:
         """The latest good close, at which a holding is valued; NaN before the first."""
-        return pd.DataFrame(np.where(self.tradable, self.close, np.nan)).ffill().to_numpy()
+        if self.tradable.all():
+            return self.close
+        return pd.DataFrame(np.where(self.tradable, self.close, np.nan), copy=False).ffill().to_numpy()
+
+    @cached_property
+    def _has_actions(self) -> bool:
+        return bool(self.dividend.any() or (self.split != 1).any())
 
     @cached_property
     def adjustment(self) -> np.ndarray:
@@ -86,21 +92,24 @@ class Market:
 
         It accumulates forwards, unlike a vendor's adjustment, so a later action changes no earlier value.
         """
+        if not self._has_actions:
+            return np.broadcast_to(1.0, self.close.shape)
         reinvested = np.divide(self.dividend, self.close, out=np.zeros_like(self.close), where=self.tradable)
         return np.cumprod(self.split * (1 + reinvested), axis=0)
 
     @cached_property
     def total_return_index(self) -> np.ndarray:
         """The value of that one unit: flat through a pause, NaN before the first bar."""
-        return self.last_close * self.adjustment
+        return self.last_close * self.adjustment if self._has_actions else self.last_close
 
     @cached_property
     def returns(self) -> np.ndarray:
         """Simple total returns from close to close; NaN on a first bar and where there is no bar."""
         index = self.total_return_index
-        returns = np.full_like(index, np.nan)
-        returns[1:] = index[1:] / index[:-1] - 1
-        return np.where(self.tradable, returns, np.nan)
+        returns = np.empty_like(index)
+        np.divide(index[1:], index[:-1], out=returns[1:])
+        returns[:1] = returns[~self.tradable] = np.nan
+        return np.subtract(returns, 1, out=returns)
 
     def column(self, name: str) -> np.ndarray:
         """A named column of the data, matched exactly or else without regard to case."""

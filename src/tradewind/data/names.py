@@ -50,15 +50,16 @@ _CHINESE = {
     "volume": "成交量, 交易量, 成交股数, 成交股數",
 }
 # German, Spanish, Portuguese, French, Russian and Polish, whose writers may group thousands with a point.
+# Polish in Windows 1250 is often decoded as Windows 1252, which shows ż as ¿.
 _CONTINENTAL = {
     "time": "datum, zeit, uhrzeit, fecha, hora, data, heure, дата, время, czas",
     "symbol": "símbolo, código, ativo, symbole, тикер, код, walor, isin, wkn",
     "open": "eröffnung, eröffnungskurs, eröffn, erster, apertura, abertura, ouverture, ouv, откр, "
     "открытие, цена открытия, otwarcie, kurs otwarcia",
     "high": "hoch, höchst, höchstkurs, tageshoch, máximo, máxima, alto, plus haut, haut, макс, максимум, "
-    "najwyższy, maks, maksimum, kurs max, kurs maksymalny",
+    "najwyższy, najwy¿szy, maks, maksimum, kurs max, kurs maksymalny",
     "low": "tief, tiefst, tiefstkurs, tagestief, mínimo, mínima, bajo, baixo, plus bas, bas, мин, минимум, "
-    "najniższy, minimum, kurs min, kurs minimalny",
+    "najniższy, najni¿szy, minimum, kurs min, kurs minimalny",
     "close": "schluss, schlusskurs, cierre, cerrar, fechamento, clôture, fermeture, закрытие, закр, "
     "цена закрытия, zamknięcie, kurs zamknięcia, zuletzt, letzter, último, dernier, ostatnio, kurs, "
     "precio, preço, cours, цена, cena",

@@ -1,6 +1,7 @@
 """From a file to its cells: compression, encoding, separators and sheets."""
 
 import bz2
+import codecs
 import csv
 import gzip
 import lzma
@@ -11,14 +12,11 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-import pyarrow.dataset
 
-from tradewind.data.names import role_of
 from tradewind.errors import UserError
 
 MAX_BYTES = 4 * 10**9
@@ -47,9 +45,19 @@ def refuse_size(name: object, size: int, limit: int, unit: str) -> None:
 
 def read_typed(path: Path) -> pd.DataFrame:
     """A Parquet or Feather file."""
-    dataset = pyarrow.dataset.dataset(path, format=TYPED[path.suffix.lower()])
-    refuse_size(path, dataset.count_rows(), MAX_ROWS, "rows")
-    return dataset.to_table().to_pandas(date_as_object=False)
+    if TYPED[path.suffix.lower()] == "parquet":
+        from pyarrow import parquet
+
+        with parquet.ParquetFile(path) as file:
+            refuse_size(path, file.metadata.num_rows, MAX_ROWS, "rows")
+            table = file.read()
+    else:
+        from pyarrow import dataset
+
+        batches = dataset.dataset(path, format="feather")
+        refuse_size(path, batches.count_rows(), MAX_ROWS, "rows")
+        table = batches.to_table()
+    return table.to_pandas(date_as_object=False, split_blocks=True, self_destruct=True)
 
 
 def read_sheets(path: Path) -> dict[str, pd.DataFrame]:
@@ -118,22 +126,12 @@ def _unpack(path: Path) -> bytes:
 
 
 def _to_utf8(data: bytes, path: Path) -> bytes:
-    end = data.find(b"\n", _SAMPLE_BYTES)
-    sample = data if end < 0 else data[: end + end % 2]  # Whole characters, in UTF-16 too.
-    guesses = charset_normalizer.from_bytes(
-        sample, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False
-    )
-    if not guesses:
+    from charset_normalizer import from_bytes
+
+    text = from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False).best()
+    if text is None:
         raise UserError(f"{path} is not text. Give CSV, TSV, Parquet, Feather or xlsx.")
-    # A file of numbers has too few letters to judge by, but only the right encoding spells its column names.
-    best = max(guesses, key=lambda guess: (guess.encoding == "utf_8", _known_names(str(guess)[:2000])))
-    return (data if best.encoding == "utf_8" else data.decode(best.encoding).encode()).removeprefix(
-        b"\xef\xbb\xbf"
-    )
-
-
-def _known_names(text: str) -> int:
-    return sum(role_of(cell) is not None for cell in re.split(f"[{_SEPARATORS}\r\n]", text))
+    return (data if text.encoding == "utf_8" else str(text).encode()).removeprefix(codecs.BOM_UTF8)
 
 
 def _split(data: bytes, separator: str, width: int) -> pd.DataFrame:

@@ -12,7 +12,7 @@ _CODED = re.compile(rf"(?:({'|'.join(_EXCHANGES)})[.:]?)?(\d{{1,6}})(?:[. ]({'|'
 
 def spelling(symbol: str) -> str:
     """Yahoo's spelling of BRK.B, MSFT.US, SH600000 or 00005.HK."""
-    symbol = symbol.strip().upper()
+    symbol = symbol.strip().upper().rstrip(".")
     if coded := _CODED.fullmatch(symbol):
         code, exchange = int(coded[2]), _EXCHANGES.get(coded[1] or coded[3])
         return f"{code:0{4 if exchange == 'HK' else 6}d}.{exchange}" if exchange else str(code)

@@ -14,8 +14,9 @@ _risks: WeakKeyDictionary[Market, np.ndarray] = WeakKeyDictionary()
 
 def volatility(market: Market, window: int) -> np.ndarray:
     """Root mean square of the last `window` returns, per bar."""
-    squares = pd.DataFrame(market.returns**2).rolling(window, min_periods=max(2, window // 3)).mean()
-    return np.sqrt(squares.to_numpy().clip(_CALM**2))
+    squares = pd.DataFrame(market.returns**2, copy=False).rolling(window, min_periods=max(2, window // 3))
+    means = np.maximum(squares.mean().to_numpy(), _CALM**2, order="C")
+    return np.sqrt(means, out=means)
 
 
 def _risk(market: Market) -> np.ndarray:
@@ -28,11 +29,13 @@ def _risk(market: Market) -> np.ndarray:
 def log_return(market: Market, window: int) -> np.ndarray:
     """Log total return over the last `window` bars."""
     index = market.total_return_index
-    change = np.full_like(index, np.nan)
-    change[window:] = np.log(index[window:] / index[:-window])
-    return change
+    change = np.empty(index.shape)
+    change[:window] = np.nan
+    np.divide(index[window:], index[:-window], out=change[window:])
+    return np.log(change, out=change)
 
 
 def trend(market: Market, window: int) -> np.ndarray:
     """The return over `window` bars, in standard deviations of such a return."""
-    return log_return(market, window) / (_risk(market) * np.sqrt(window))
+    deviation = _risk(market) * np.sqrt(window)
+    return np.divide(log_return(market, window), deviation, out=deviation)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -72,8 +73,8 @@ def train_sentiment(
 
 
 def _label(cell: str) -> str:
-    """So that "Positive" is "positive", and 1.0 and +1 are 1."""
-    cell = cell.casefold().replace("−", "-")
+    """So that "Positive." is "positive", and 1.0 and +1 are 1."""
+    cell = normalize("NFKC", cell).casefold().replace("−", "-").removesuffix(".")
     return (
         str(int(whole[1])) if (whole := re.fullmatch(r"([-+]?\d{1,9})(?:[.,]0*)?(?:e\+?0+)?", cell)) else cell
     )
