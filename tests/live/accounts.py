@@ -33,9 +33,13 @@ def coins():
 @functools.cache
 def trained(**settings):
     """Its gate is off, so it trades at every bar."""
-    return tradewind.train(
-        stocks().take(slice(FIRST)), **markets.QUICK | {"gate": False, "workers": 1} | settings
-    )
+    # All 600 bars with an `end`, as other tests have it, so that they share compiled programs.
+    fixed = {"gate": False, "workers": 1, "end": f"{stocks().times[FIRST - 1]:%F}"}
+    return tradewind.train(stocks(), **markets.QUICK | fixed | settings)
+
+
+def recurrent():
+    return trained(agent="ppo_lstm", seeds=1, param="steps=256")
 
 
 def closed(model):

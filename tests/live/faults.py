@@ -93,7 +93,9 @@ def audit(account, venue, status, stranger):
             assert 0 < ticket.units / order.units <= 1 + 1e-6
         else:
             assert not order.filled
-            rule = order.status == "too small" or order.note == "the old position is not closed"
+            rule = order.status == "too small" or order.note.startswith(
+                ("the old position", "too little cash")
+            )
             assert rule or (order.status == "rejected" and order.id in refused), order
 
     # The journal's fills alone, with no help from reconciling, give the broker's positions and cash.

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import tradewind
-from tests.live.accounts import FIRST, closed, eventful, stocks, trained, without_bars
+from tests.live.accounts import FIRST, closed, eventful, recurrent, stocks, without_bars
 from tradewind import UserError
 from tradewind.settings.study import BacktestSettings
 from tradewind.splits import Run
@@ -20,7 +20,7 @@ def units(result):
 
 @pytest.mark.parametrize("agent", ["direct", "ppo_lstm"])
 def test_orders_are_those_of_a_backtest_from_the_same_account(model, agent):
-    model = model if agent == "direct" else trained(agent="ppo_lstm", seeds=1, param="steps=256")
+    model = model if agent == "direct" else recurrent()
     market, bar = eventful(), FIRST + 22
     inputs = deploy.inputs_for(model, market, deploy.settings_for(model, BacktestSettings))
     tape = inputs.tape(FIRST)
@@ -68,6 +68,12 @@ def test_symbols_outside_the_models_universe_are_left_alone(model):
     assert set(units(found)) == {"A000", "A001", "A002"} and found.equity == 900
     assert list(found.skipped["symbol"]) == ["A003", "HOUSE", "NEW"]
     assert units(tradewind.orders(market, **options, new_symbols=True, start="2024-05-22"))["NEW"] < 0
+
+
+def test_orders_of_dust_are_called_out(model):
+    options = {"model": closed(model), "start": "2024-05-22", "fee_bps": 0}
+    held = units(tradewind.orders(stocks(), cash=1e4, **options))
+    assert "--min-trade" in tradewind.orders(stocks(), cash=0.4, holdings=held, **options).warnings[0]
 
 
 def test_short_history_is_called_out(model):

@@ -8,7 +8,17 @@ import pandas as pd
 import pytest
 
 import tradewind
-from tests.live.accounts import FIRST, Account, closed, eventful, split, stocks, trained, without_bars
+from tests.live.accounts import (
+    FIRST,
+    Account,
+    closed,
+    eventful,
+    recurrent,
+    split,
+    stocks,
+    trained,
+    without_bars,
+)
 from tradewind import UserError
 from tradewind.data.vendors import base, fetch
 from tradewind.live import controls
@@ -40,7 +50,7 @@ def test_replay_with_restarts_gives_the_backtests_orders(model, settings):
 
 
 def test_recurrent_memory_survives_restarts():
-    model = trained(agent="ppo_lstm", seeds=1, param="steps=256")
+    model = recurrent()
     assert_same_trades(replay(eventful(), model=model), tradewind.backtest(eventful(), model=model))
 
 
@@ -115,7 +125,7 @@ def test_symbols_that_the_model_never_saw_are_left_out(account):
     paper = account(market=market)
     paper.through(range(FIRST, FIRST + 3))
     assert paper.orders() and "NEW" not in {order.symbol for order in paper.orders()}
-    paper.through(range(FIRST + 3, FIRST + 30), new_symbols=True)
+    paper.through(range(FIRST + 3, FIRST + 8), new_symbols=True)
     assert "NEW" in {order.symbol for order in paper.orders()}
 
 

@@ -152,6 +152,25 @@ def test_an_account_that_was_emptied_trades_again_after_a_deposit(account, alpac
     assert live.through([FIRST + 3, FIRST + 4])["positions"]
 
 
+@pytest.mark.parametrize("on_paper", [True, False])
+def test_a_monthly_anchor_is_bought_again_at_once_after_flatten_and_resume(tmp_path, model, alpaca, on_paper):
+    live = Account(tmp_path, closed(model), None if on_paper else alpaca)
+    live.at(FIRST + 2).run()
+    live.control(controls.flatten)
+    assert not live.through(range(FIRST + 3, FIRST + 6))["positions"]
+    live.control(controls.resume)
+    status = live.through([FIRST + 6, FIRST + 7])
+    assert len(status["positions"]) == 4 and status["cash"] < 0.02 * status["equity"]
+
+
+def test_buys_that_a_failed_sale_left_short_are_made_up_with_it(tmp_path, model, alpaca):
+    live = Account(tmp_path, closed(model), alpaca).at(FIRST + 2)
+    alpaca.cash, alpaca.units["A000"] = 10_000, 1000
+    alpaca.fail_orders("rejected")
+    status = live.through(range(FIRST + 2, FIRST + 5))
+    assert status["cash"] < 0.02 * status["equity"]
+
+
 def test_the_models_own_drawdown_rule_is_reported_when_it_ends_trading(tmp_path, model):
     paper = Account(tmp_path, closed(model), market=falling(0.25), max_drawdown=0.1, halt_daily_loss=1)
     status = paper.through(range(FIRST, FIRST + 4), halt_drawdown=1)

@@ -5,33 +5,20 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-import pandas as pd
 
 from tradewind.data.market import Market
 from tradewind.data.spelling import some
 from tradewind.errors import UserError
-from tradewind.files import iso_times
 from tradewind.live import paper, settle
 from tradewind.live.brokers.base import Broker
-from tradewind.live.hours import Hours
-from tradewind.live.journal import OPEN, Journal
+from tradewind.live.hours import Hours, label, place
+from tradewind.live.journal import Journal
 from tradewind.live.settle import HELD_BACK, Snapshot
 from tradewind.live.state import State
 from tradewind.settings.live import TradeSettings
 from tradewind.sim.tape import Tape
 from tradewind.splits import Run
 from tradewind.strategy.replay import Leg, opening, recall, replay
-
-
-def label(market: Market, bar: int) -> str:
-    return iso_times(market.times[max(0, bar - 2) : bar + 1])[-1]
-
-
-def place(market: Market, stamp: str) -> int:
-    """The first bar at or after a stamp from the journal."""
-    time = pd.Timestamp(stamp)
-    time = time.tz_localize(market.times.tz) if time.tz is None or market.times.tz is None else time
-    return int(market.times.searchsorted(time))
 
 
 def _leaves(memory: Any) -> list[np.ndarray]:
@@ -73,6 +60,8 @@ class Books(NamedTuple):
         with self.journal.transaction():
             self._mark(state, float(state.account.equity))
             self._keep(state)
+            for warning in market.warnings:
+                self.journal.log(self.now, warning)
             self.journal.set("periods_per_year", market.periods_per_year)
         return state
 
@@ -125,7 +114,10 @@ class Books(NamedTuple):
         # An order that was sent after the last bar ended is in the broker's positions all the same.
         until = np.inf if self.broker is None or row == self.leg.bars.start else end
         orders = journal.orders("booked IS NULL AND coalesce(since, 0) < ?", until)
-        state = replace(state, reasons=settle.held_back(state, [o for o in orders if o.status != OPEN]))
+        # What was flattened is bought back on resuming, and does not wait for the next rebalance.
+        flat = {b.id for b in journal.batches("flatten AND id >= ?", orders[0].batch)} if orders else set()
+        again = [order.symbol for order in orders if order.batch in flat or settle.unfinished(order)]
+        state = replace(state, reasons=settle.held_back(state.reasons, state.symbols, again))
         if self.broker is None:
             fills = paper.execute(journal, state, self.leg.rules, bar, restated)
             for asset in np.flatnonzero(bar.expired & (state.account.units != 0)):
@@ -137,7 +129,7 @@ class Books(NamedTuple):
         places = {symbol: asset for asset, symbol in enumerate(state.symbols)}
         for order in orders:
             asset, price = places.get(order.symbol), None
-            if asset is not None and (order.since or 0) < end:
+            if asset is not None and bar.tradable[asset] and (order.since or 0) < end:
                 price = float(bar.open[asset] * settle.restatement(order, restated[asset], bar.open[asset]))
             journal.update(order, booked=stamp, open=price)
         state = settle.booked(state, self.leg.rules, fills, bar, self.hours.day(time))

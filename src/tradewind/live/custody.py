@@ -34,18 +34,12 @@ def connect(settings: BrokerSettings, clock: Clock) -> Broker | None:
     return Exchange(settings, clock)
 
 
-@contextmanager
-def _locked(path: Path) -> Iterator[None]:
+def _locked(path: Path) -> filelock.AcquireReturnProxy:
     """The system frees the lock when its process dies, so a crash leaves nothing to clean up."""
-    lock = filelock.FileLock(path)
     try:
-        lock.acquire(blocking=False)
+        return filelock.FileLock(path).acquire(blocking=False)
     except filelock.Timeout:
         raise Taken("Another runner holds this account. Stop it first, or use another --account.") from None
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 @contextmanager

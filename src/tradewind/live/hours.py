@@ -11,6 +11,7 @@ import pandas as pd
 from tradewind.data import clock
 from tradewind.data.market import Market
 from tradewind.errors import UserError, unknown
+from tradewind.files import iso_times
 
 DAY = 86_400.0
 
@@ -31,6 +32,18 @@ class Window(NamedTuple):
 
 def stamp(instant: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(instant))
+
+
+def label(market: Market, bar: int) -> str:
+    """The bar's stamp in the journal. Its neighbours show whether a midnight is a date or a time."""
+    return iso_times(market.times[max(0, bar - 2) : bar + 1])[-1]
+
+
+def place(market: Market, stamp: str) -> int:
+    """The first bar at or after a stamp from the journal."""
+    time = pd.Timestamp(stamp)
+    time = time.tz_localize(market.times.tz) if time.tz is None or market.times.tz is None else time
+    return int(market.times.searchsorted(time))
 
 
 @functools.cache

@@ -12,9 +12,10 @@ from tradewind.data.load import Data, load
 from tradewind.data.market import Market
 from tradewind.data.spelling import some
 from tradewind.errors import UserError
-from tradewind.files import iso_times, refuse_existing, write_table
+from tradewind.files import refuse_existing, write_table
 from tradewind.live.decision import Decider, decide, strangers, without
 from tradewind.live.holdings import Holdings, read_holdings
+from tradewind.live.hours import label
 from tradewind.settings.live import OrdersSettings
 from tradewind.sim.records import Account, Orders, Reason
 from tradewind.splits import Run
@@ -23,6 +24,7 @@ from tradewind.strategy.model import Model
 from tradewind.strategy.replay import opening, recall
 
 _OLD = pd.Timedelta(days=5)
+_DUST = 1e-4  # of the account's value
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +85,7 @@ def _next_orders(
     skipped = dict.fromkeys(outside, "the model never saw it; pass --new-symbols to trade it")
     inputs = decider.inputs(without(market, outside))
     market, last = inputs.market, len(inputs.market) - 1
-    as_of = iso_times(market.times[-3:])[-1]
+    as_of = label(market, last)
 
     held = read_holdings({} if holdings is None else holdings, market.symbols, settings.decimal)
     priced = np.append(~np.isnan(market.last_close[last]), False)[held["asset"]]
@@ -104,7 +106,7 @@ def _next_orders(
     account = _account(tape, last, settings, held)
     planned = decide(leg, tape, account, recall(leg, tape))
 
-    table, unsent = describe(planned, market)
+    table, unsent = _describe(planned, market)
     skipped |= unsent
     absent = sorted(set(model.symbols) - set(market.symbols))
     if 0 < len(absent) < len(model.symbols) and settings.universe is None and not settings.symbols:
@@ -114,6 +116,10 @@ def _next_orders(
         warnings.append(f"{shortfall} These orders may differ from those of a backtest. Give more history.")
     if table.empty and not unsent and not tape.frames.anchor.trade[last] and not held.empty:
         warnings.append(f"The model holds until its next rebalance. To rebalance now, pass --start {as_of}.")
+    if dust := int((table["value"].abs() < _DUST * float(account.equity)).sum()):
+        warnings.append(
+            f"Orders under {_DUST:.2%} of the account: {dust}. To leave out small ones, pass --min-trade."
+        )
     age = pd.Timestamp.now("UTC") - pd.to_datetime(market.times[-1], utc=True)
     if age > _OLD:
         warnings.append(f"The last bar is from {as_of}. Bring the data up to date before you place these.")
@@ -147,7 +153,7 @@ def _account(tape: Any, bar: int, settings: OrdersSettings, held: pd.DataFrame) 
     return account._replace(entry=np.where(np.isnan(entry), close, entry))
 
 
-def describe(planned: Orders, market: Market) -> tuple[pd.DataFrame, dict[str, str]]:
+def _describe(planned: Orders, market: Market) -> tuple[pd.DataFrame, dict[str, str]]:
     """The orders for the market's last bar as a table, and why any symbol gets none."""
     units, reasons, close = np.asarray(planned.units), np.asarray(planned.reasons), market.last_close[-1]
     unpriced = ~market.tradable[-1] & (market.member[-1] | (np.asarray(planned.held) != 0))
@@ -164,18 +170,12 @@ def describe(planned: Orders, market: Market) -> tuple[pd.DataFrame, dict[str, s
         }
     )
     blocked = (units == 0) & (np.asarray(planned.wanted) != 0) & (reasons != 0)
-    unsent = {
-        market.symbols[
-            asset
-        ]: f"{planned.wanted[asset]:+.4g} units held back by rule ({Reason(int(reasons[asset]))})"
-        for asset in np.flatnonzero(blocked)
-    }
+    unsent = {}
+    for asset in np.flatnonzero(blocked):
+        rule = Reason(int(reasons[asset]))
+        unsent[market.symbols[asset]] = f"{planned.wanted[asset]:+.4g} units held back by rule ({rule})"
     for asset in np.flatnonzero(unpriced):
         good = np.flatnonzero(market.tradable[:, asset])
-        since = (
-            f"its last is from {iso_times(market.times[good[-1:]])[0]}"
-            if len(good)
-            else "it has never had one"
-        )
+        since = f"its last is from {label(market, good[-1])}" if len(good) else "it has never had one"
         unsent[market.symbols[asset]] = f"stale, zero or missing price at the last bar; {since}"
     return table, unsent

@@ -7,7 +7,7 @@ import numpy as np
 from tradewind.data.market import Market
 from tradewind.errors import UserError
 from tradewind.live import shelf
-from tradewind.live.books import label, place
+from tradewind.live.hours import label, place
 from tradewind.live.journal import Journal
 from tradewind.live.results import realised_costs
 from tradewind.settings.live import TradeSettings

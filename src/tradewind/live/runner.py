@@ -10,13 +10,13 @@ from tradewind.data.spelling import some
 from tradewind.errors import UserError
 from tradewind.live import feed, shelf
 from tradewind.live.batch import add_orders
-from tradewind.live.books import Books, label, place
+from tradewind.live.books import Books
 from tradewind.live.brokers.base import Broker
 from tradewind.live.clerk import Clerk, hold_for_paper
 from tradewind.live.decision import Decider, decide
-from tradewind.live.hours import Clock, Window
+from tradewind.live.hours import Clock, Window, label, place
 from tradewind.live.journal import Journal
-from tradewind.live.settle import HELD_BACK, NotNow
+from tradewind.live.settle import NotNow, held_back
 from tradewind.live.state import State
 from tradewind.settings.live import TradeSettings
 from tradewind.splits import Run
@@ -156,5 +156,5 @@ class Runner:
                 journal.log(
                     books.now, f"No orders for {some(symbols[lost])}: zero or missing price at {state.bar}."
                 )
-            reasons = planned.reasons | np.where(np.isin(symbols, cut), HELD_BACK, np.int32(0))
-            replace(state, reasons=np.asarray(reasons), decided=True).save(journal)
+            reasons = held_back(np.asarray(planned.reasons), state.symbols, cut)
+            replace(state, reasons=reasons, decided=True).save(journal)

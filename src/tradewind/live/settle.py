@@ -9,7 +9,7 @@ import numpy as np
 
 from tradewind.errors import UserError
 from tradewind.live.brokers.base import Broker, Positions
-from tradewind.live.journal import FILLED, TOO_SMALL, Order
+from tradewind.live.journal import FILLED, OPEN, TOO_SMALL, Order
 from tradewind.live.sizing import split_ratio
 from tradewind.live.state import State
 from tradewind.runtime import exact
@@ -22,6 +22,7 @@ HELD_BACK = np.int32(Reason.VOLUME_CAP)
 """Marks an order that did not get through. `book` then has the anchor try again at the next bar."""
 
 _FEE_IN_KIND = 0.015  # exchanges take their fee in the coin that was bought, which is no news
+_NEARLY = 0.9
 _book = jax.jit(book)
 
 
@@ -42,9 +43,15 @@ class Snapshot(NamedTuple):
         return cls(positions, {symbol: quote.price for symbol, quote in quotes.items()})
 
 
-def held_back(state: State, orders: list[Order]) -> np.ndarray:
-    unfinished = [order.symbol for order in orders if order.status not in (FILLED, TOO_SMALL)]
-    return state.reasons | np.where(np.isin(state.symbols, unfinished), HELD_BACK, np.int32(0))
+def unfinished(order: Order) -> bool:
+    """Whether to try again. A buy that shrank for want of cash is waiting for a sale that was held back."""
+    if order.status == FILLED:
+        return abs(order.filled) < _NEARLY * abs(order.units)
+    return order.status not in (OPEN, TOO_SMALL)
+
+
+def held_back(reasons: np.ndarray, symbols: Sequence[str], which: Sequence[str]) -> np.ndarray:
+    return np.asarray(reasons | np.where(np.isin(symbols, which), HELD_BACK, np.int32(0)))
 
 
 def restatement(order: Order, ratio: float, price: float) -> float:

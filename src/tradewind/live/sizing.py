@@ -64,7 +64,7 @@ def size(
         if scale < 1 and not isinstance(units, Unsent) and not isinstance(sized, Unsent):
             sized = _rounded(order, units * scale, *rules)
             if isinstance(sized, Unsent):
-                sized = sized._replace(why=f"too little cash: {sized.why}")
+                sized = Unsent(SKIPPED, f"too little cash: {sized.why}")
         sizes[order] = sized
     return sizes
 
