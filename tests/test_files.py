@@ -35,3 +35,10 @@ def test_json_is_strict():
         "a": [1.5, None],
         "b": None,
     }
+
+
+@pytest.mark.parametrize("zone", [None, "UTC", "Asia/Tokyo"])
+@pytest.mark.parametrize("step", ["h", "500ms"])
+def test_times_are_written_as_iso_8601(zone, step):
+    times = pd.date_range("1969-12-31 23:00", periods=4, freq=step, tz=zone)
+    assert files.iso_times(times) == [time.isoformat() for time in times]

@@ -32,7 +32,7 @@ def user_dir(kind: str) -> Path:
 
 def refuse_existing(path: str | Path, overwrite: bool) -> Path:
     """`path`, unless writing a file there would destroy something that the user did not give up."""
-    path = Path(path)
+    path = Path(path).expanduser()
     if path.is_dir():
         raise UserError(f"{path} is a folder. Give the name of a file to write.")
     if path.suffix.lower() in (".xlsx", ".xls", ".feather"):
@@ -88,8 +88,14 @@ def from_text(cell: str) -> str:
 
 def iso_times(times: pd.DatetimeIndex) -> list[str]:
     """ISO 8601 stamps; dates alone when the times are zoneless midnights, as daily bars are."""
-    daily = times.tz is None and times.is_normalized
-    return list(times.strftime("%Y-%m-%d")) if daily else [time.isoformat() for time in times]
+    if times.tz is None and times.is_normalized:
+        return times.to_numpy().astype("datetime64[D]").astype(str).tolist()
+    wall = times.tz_localize(None).to_numpy()
+    seconds = wall.astype("datetime64[s]")
+    if str(times.tz) in ("None", "UTC") and (seconds == wall).all():
+        suffix = "+00:00" if times.tz else ""
+        return [stamp + suffix for stamp in seconds.astype(str).tolist()]  # ten times as fast as isoformat
+    return [time.isoformat() for time in times]
 
 
 def write_csv(path: Path, table: pd.DataFrame) -> None:
