@@ -1,3 +1,4 @@
+import sys
 from dataclasses import replace
 from functools import partial
 
@@ -101,3 +102,13 @@ def test_a_function_may_share_a_built_in_name_unless_both_are_used():
     assert result.names == ("macd",) and np.nanmin(result.values) == 1
     with pytest.raises(UserError, match="Rename it"):
         compute(ragged(), FeatureSettings(features="finrl", feature_function=macd))
+
+
+@pytest.mark.parametrize("place", ["near.py", "near"])
+def test_a_function_may_import_the_modules_beside_it(tmp_path, monkeypatch, place):
+    (tmp_path / "near.py").write_text("from beside import N\ndef level(bars): return bars.close * 0 + N")
+    (tmp_path / "beside.py").write_text("N = 7")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [folder for folder in sys.path if folder])
+    settings = FeatureSettings(features="return_1", feature_function=f"{place}:level")
+    assert (compute(synthetic.cosine(30), settings).values[..., 1] == 7).all()

@@ -6,6 +6,7 @@ import hashlib
 import importlib
 import inspect
 import runpy
+import sys
 import textwrap
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -16,6 +17,7 @@ import numpy as np
 import pandas as pd
 
 from tradewind.data.market import Market
+from tradewind.data.spelling import some
 from tradewind.errors import UserError, unknown
 from tradewind.features.indicators import adjusted_bars
 from tradewind.settings.features import label
@@ -48,11 +50,12 @@ def _import(text: str) -> UserFunction:
     place, _, name = text.rpartition(":")
     if not place or not name.isidentifier():
         raise UserError(f"Write a feature function as file.py:function or module:function, not {text!r}.")
+    file = Path(place).expanduser() if place.endswith(".py") else None
+    # As when Python runs a script, the modules beside it can be imported. Last in line, they hide no package.
+    if (folder := str((file.parent if file else Path()).resolve())) not in sys.path:
+        sys.path.append(folder)
     try:
-        if place.endswith(".py"):
-            members = runpy.run_path(str(Path(place).expanduser()))
-        else:
-            members = vars(importlib.import_module(place))
+        members = runpy.run_path(str(file)) if file else vars(importlib.import_module(place))
     except Exception as error:
         raise UserError(f"Cannot load {place}: {type(error).__name__}: {error}") from error
     if not callable(members.get(name)):
@@ -85,8 +88,9 @@ def _call(function: UserFunction, bars: pd.DataFrame, symbol: str) -> pd.DataFra
     try:
         result = function.call(bars)
     except Exception as error:
+        hint = f". Its bars have the columns {some(bars.columns, 20)}." * isinstance(error, KeyError)
         raise UserError(
-            f"Feature function {function.name} failed on {symbol}: {type(error).__name__}: {error}"
+            f"Feature function {function.name} failed on {symbol}: {type(error).__name__}: {error}{hint}"
         ) from error
     try:
         if result is None or np.isscalar(result):
