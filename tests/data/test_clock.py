@@ -98,6 +98,13 @@ def test_a_daily_bar_keeps_its_trading_date_however_it_is_stamped(zone, written_
     assert_same(read(bars.assign(date=stamps.astype(str))), read(bars))
 
 
+def test_one_saturday_session_moves_no_other_date():
+    bars = walk(pd.bdate_range("2023-11-01", "2024-01-19").append(pd.DatetimeIndex(["2024-01-20"])))
+    assert_same(
+        read(bars.assign(date=bars.date.dt.tz_localize("Asia/Kolkata").dt.tz_convert("UTC"))), read(bars)
+    )
+
+
 def test_daily_bars_of_two_exchanges_share_their_dates():
     bars = walk()
     data = {zone: bars.assign(tic=zone, date=bars.date.dt.tz_localize(zone)) for zone in ("Japan", "Iceland")}

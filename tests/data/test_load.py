@@ -84,6 +84,7 @@ def test_every_kind_of_file_gives_one_market(tmp_path, name):
         ("Data;Otwarcie;Najwyższy;Najniższy;Zamknięcie;Wolumen", "cp1250"),
         ("日期;开盘价(元);最高价;最低价;收盘价（元）;成交量", "gbk"),
         ("t;o;h;l;c;v", "ascii"),
+        ("Date;Open;High;Low;Close Close price adjusted for splits.;Volume", "ascii"),
         ("date;1. open;2. high;3. low;4. close;5. volume", "utf-16"),
     ],
 )
@@ -92,6 +93,11 @@ def test_headers_in_other_languages_and_encodings(tmp_path, header, encoding):
         tmp_path / "a.csv", sep=";", decimal=",", header=header.split(";"), index=False, encoding=encoding
     )
     assert_same(read(tmp_path / "a.csv"), read(ONE))
+
+
+def test_epochs_may_come_last_among_single_letters():
+    bars = ONE.set_axis(list("tohlcv"), axis=1)[list("vochlt")]
+    assert_same(read(bars.assign(t=bars.t.dt.as_unit("ms").astype(int))), read(ONE))
 
 
 def test_an_accent_far_down_a_windows_file_is_read(tmp_path):

@@ -1,5 +1,6 @@
 """The market's clock: which bar and day a stamp belongs to, the calendar that bars keep, and coarser bars."""
 
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -47,11 +48,11 @@ def trading_dates(stamps: Stamps, zone: str | None) -> np.ndarray:
     hours, utc_hours = wall - dates, stamps.utc - stamps.utc.astype("datetime64[D]")
     late = (hours >= 11 * HOUR) | ((utc_hours >= 11 * HOUR) & (hours > 0 * HOUR))
     # Midnight in Madrid is the evening before in UTC, and a currency's Monday opens on Sunday in New York.
-    # Stamps at such an hour fall on Sundays but never on Fridays.
-    weekdays = _weekdays(dates)
-    early = np.setdiff1d(hours[late & (weekdays == 6)], hours[late & (weekdays == 4)])
+    # Stamps at such an hour fall on Sundays, and on a Friday only for a rare Saturday session.
+    sundays, fridays = (Counter(hours[late & (_weekdays(dates) == day)].view(int)) for day in (6, 4))
+    early = [hour for hour, count in sundays.items() if count > 3 * fridays[hour]]
     midnight = (utc_hours == 0 * HOUR).all()
-    return (dates + DAY * (np.isin(hours, early) | (late & midnight))).astype("datetime64[us]")
+    return (dates + DAY * (np.isin(hours.view(int), early) | (late & midnight))).astype("datetime64[us]")
 
 
 def _weekdays(dates: np.ndarray) -> np.ndarray:

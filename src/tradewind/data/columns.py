@@ -1,7 +1,7 @@
 """Which column of a table of bars is which."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import numpy as np
 import pandas as pd
@@ -26,12 +26,17 @@ Group = tuple[dict[str, str], list[str]]
 
 def time_columns(table: pd.DataFrame, chosen: dict[str, str]) -> tuple[str, str | None]:
     """The column of dates or times, and the one beside it that holds the time of day, if any."""
-    named = find_columns(table, "time")
+    named = find_columns(table, "time", *["t"] * _is_lettered(table.columns))
     day = chosen.get("time") or _date_column(table, named)
     hours = [name for name in named if name != day and _all(table[name], _HOUR.fullmatch)]
     stamps = (cell.replace("00:00:00", "") for cell in first_cells(table[day]))
     has_hours = any(re.search(r"\d:\d\d|^\d{9}", stamp) for stamp in stamps)
     return day, None if has_hours else next(iter(hours), chosen.get("hour"))
+
+
+def _is_lettered(names: Collection[str]) -> bool:
+    """Whether columns are named as in Polygon's and Alpaca's answers, rather than after many symbols."""
+    return {"o", "h", "l", "c"} <= set(names) and len(names) < 16
 
 
 def _date_column(table: pd.DataFrame, named: list[str]) -> str:
@@ -53,7 +58,7 @@ def bar_columns(table: pd.DataFrame, chosen: dict[str, str]) -> dict[str, str]:
     free = [name for name in table.columns if name not in chosen.values()]
     header = table.iloc[:0][free]
     found = {role: find_columns(header, role) for role in ("symbol", *_FIELDS)}
-    if {"o", "h", "l", "c"} <= set(free) and len(free) < 16:
+    if _is_lettered(free):
         found |= {role: [letter] for role, letter in _LETTERS.items() if letter in free}
     # "Volume BTC" counts units, and "Volume USDT" money. MetaTrader leaves the volume that it lacks at zero.
     coins = [name for name in free if re.fullmatch(r"(?i:volume)[ _][A-Z]{3,}", name)]

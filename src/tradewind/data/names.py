@@ -20,9 +20,10 @@ _ENGLISH = {
     "high": "high, high price, px high, price high, highest, max",
     "low": "low, low price, px low, price low, lowest, min",
     "close": "close, close price, closing price, close last, closing, px last, price close, settle, last, "
-    "last price, price",
+    "last price, price, close close price adjusted for splits",
     "adj_close": "adj close, adjusted close, adjusted, close adj, close adjusted, adj close price, "
-    "adjusted close price, adjusted price, adj price",
+    "adjusted close price, adjusted price, adj price, "
+    "adj close adjusted close price adjusted for splits and dividend and or capital gain distributions",
     "adj_open": "adj open, adjusted open",
     "adj_high": "adj high, adjusted high",
     "adj_low": "adj low, adjusted low",
