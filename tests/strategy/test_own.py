@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -147,3 +149,11 @@ def test_daily_weights_laid_on_bars_that_run_all_night_are_questioned():
 
     assert "midnight" in warnings(0)
     assert "midnight" not in warnings(23)
+
+
+def test_a_ticker_that_reads_like_a_heading_is_still_a_ticker():
+    market = replace(small(), symbols=("A", "DT", "TIC", "Z"))
+    trades = tradewind.backtest(
+        market, weights=pd.DataFrame({"TIC": 0.5, "DT": 0.1}, market.times[:1])
+    ).trades
+    assert set(trades.query("strategy == 'weights'")["symbol"]) == {"DT", "TIC"}

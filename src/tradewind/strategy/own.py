@@ -67,7 +67,9 @@ def _from_table(
 ) -> tuple[np.ndarray, np.ndarray]:
     table = side.table(source, settings)
     time = tables.need_column(table, "time")
-    is_wide = tables.find_column(table, "symbol") is None and tables.find_column(table, "weight") is None
+    # TIC is a ticker, as well as a name for the symbols' column.
+    is_wide = tables.find_column(table, "symbol") in (None, *market.symbols)
+    is_wide = is_wide and tables.find_column(table, "weight") is None
     book = (_wide if is_wide else _long)(table, time, _bars(table, time, market, settings), market)
     book = book.sort_index().loc[: len(market) - 1]
     if book.empty:
@@ -81,7 +83,7 @@ def _from_table(
 def _wide(table: pd.DataFrame, time: str, bars: np.ndarray, market: Market) -> pd.DataFrame:
     """[bar, asset], from a column for each symbol. A blank row is no decision."""
     cells = table.drop(columns=time)
-    if cells.empty:
+    if cells.columns.empty:
         raise UserError("The weights need the columns time, symbol and weight, or a column for each symbol.")
     numbers, decides = cells.select_dtypes("number").to_numpy(float), np.ones(len(cells), bool)
     if numbers.shape != cells.shape or not np.isfinite(numbers).all():
