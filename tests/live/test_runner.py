@@ -108,6 +108,18 @@ def test_a_bar_that_is_still_forming_is_not_decided_on(account, tmp_path):
     assert status["bar"] == f"{stocks().times[FIRST]:%F}" and "stale" in status["waiting"]
 
 
+def test_a_folder_caught_halfway_through_its_update_is_waited_for(account, tmp_path):
+    paper, folder = account().at(FIRST, -3600), tmp_path / "bars"
+    folder.mkdir()
+    close = paper.hours.span(stocks().times[FIRST])[1]
+    for symbol, rows in stocks().take(slice(FIRST + 1)).to_frame().groupby("symbol"):
+        rows.to_csv(path := folder / f"{symbol}.csv", index=False)
+        os.utime(path, (0, close - 600 if symbol == "A002" else close + 600))
+    assert "A002.csv" in (paper.run(folder)["waiting"] or "") and not paper.orders()
+    os.utime(folder / "A002.csv", (0, close + 900))
+    assert paper.run(folder)["waiting"] is None and paper.orders()
+
+
 def test_too_little_history_is_refused(account):
     with pytest.raises(UserError, match="need 64 bars of history, and the data has 30"):
         account().at(FIRST).run(stocks().take(slice(FIRST - 29, FIRST + 1)))

@@ -126,11 +126,12 @@ class Books(NamedTuple):
                 )
         else:
             fills = settle.broker_fills(state, orders, bar, restated)
-        places = {symbol: asset for asset, symbol in enumerate(state.symbols)}
+        opens = {state.symbols[a]: (restated[a], float(bar.open[a])) for a in np.flatnonzero(bar.tradable)}
         for order in orders:
-            asset, price = places.get(order.symbol), None
-            if asset is not None and bar.tradable[asset] and (order.since or 0) < end:
-                price = float(bar.open[asset] * settle.restatement(order, restated[asset], bar.open[asset]))
+            price = None
+            if order.symbol in opens and (order.since or 0) < end:
+                ratio, price = opens[order.symbol]
+                price *= settle.restatement(order, ratio, price)
             journal.update(order, booked=stamp, open=price)
         state = settle.booked(state, self.leg.rules, fills, bar, self.hours.day(time))
         # Unless a decision is taken at this bar, what it would have traded stays to be done.

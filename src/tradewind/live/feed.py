@@ -11,6 +11,7 @@ from tradewind.data.spelling import some
 from tradewind.errors import UserError
 from tradewind.live.decision import strangers, without
 from tradewind.live.hours import Hours, Window, stamp
+from tradewind.live.settle import NotNow
 from tradewind.settings.live import TradeSettings
 from tradewind.strategy.model import Model
 
@@ -24,7 +25,8 @@ def latest(feed: Feed, model: Model, settings: TradeSettings, now: float) -> tup
     """The finished bars of the model's universe."""
     data = _download(model, settings) if feed is None else feed() if callable(feed) else feed
     # A bar that was still forming when its file was saved stays unfinished, however late it is now.
-    known = min(now, max(_saved(data), default=now))
+    saved = _saved(data)
+    known = min(now, max(saved.values(), default=now))
     market = load(data, settings)
     outside = strangers(model, market, settings)
     if len(outside) == len(market.symbols):
@@ -36,17 +38,25 @@ def latest(feed: Feed, model: Model, settings: TradeSettings, now: float) -> tup
     hours = Hours.of(market, settings.calendar)
     if (count := hours.finished(market.times, known)) < 2:
         raise UserError("The data has fewer than two finished bars.")
+    (start, end), complete = (
+        hours.span(market.times[count - 1]),
+        hours.after(market.times[count - 1]).complete,
+    )
+    if now < complete and (early := sorted(file.name for file, time in saved.items() if start <= time < end)):
+        raise NotNow(
+            f"Waiting until {stamp(complete)} for {some(early)}, saved before the last bar had ended."
+        )
     return market if count == len(market) else market.take(slice(count)), hours
 
 
-def _saved(data: Data) -> list[float]:
+def _saved(data: Data) -> dict[Path, float]:
     paths = [
         Path(each).expanduser()
         for each in (data if isinstance(data, list | tuple) else [data])
         if isinstance(each, str | Path)
     ]
     files = [file for path in paths for file in (path.rglob("*") if path.is_dir() else [path])]
-    return [file.stat().st_mtime for file in files if file.is_file()]
+    return {file: file.stat().st_mtime for file in files if file.is_file()}
 
 
 def _download(model: Model, settings: TradeSettings) -> Data:

@@ -67,7 +67,7 @@ def broker_fills(state: State, orders: list[Order], bar: Bar, restated: np.ndarr
     for order in orders:
         if order.filled and order.symbol in state.symbols:
             asset = state.symbols.index(order.symbol)
-            units[asset] += order.filled * restatement(order, restated[asset], bar.open[asset])
+            units[asset] += order.filled * restatement(order, restated[asset], float(bar.open[asset]))
             value[asset] += order.filled * order.price
             fee[asset] += order.fee
     price = np.divide(value, units, out=np.array(bar.open), where=units != 0)
