@@ -65,9 +65,8 @@ class _Pair:
     def rerun(self, name: str, question: str, change: Callable[[Entry], Entry]) -> Check:
         if not isinstance(self.ours.entry.legs[0].strategy, Follow | Tilt):
             return Check(name, question, "A strategy object may keep its own state, so it is not run again.")
-        gain = self.gain(
-            *(Record.of(change(each.entry), self.contest.inputs) for each in (self.ours, self.anchor))
-        )
+        entries = {"ours": change(self.ours.entry), "anchor": change(self.anchor.entry)}
+        gain = self.gain(**Record.of_each(entries, self.contest.inputs))
         detail = f"Sharpe ratio over the anchor's; {self.gain(self.ours, self.anchor):+.2f} as tested. Must be over 0."
         return Check(name, question, detail, gain, "sharpe", gain > LEAST_GAIN)
 
