@@ -29,6 +29,8 @@ class Bar(NamedTuple):
     funding: Array | None = None
     interest: Array | None = None
     """Scalar: this bar's rate on cash."""
+    length: Array | None = None
+    """Scalar: the bar's share of a year over the first bar's, if the calendar changes."""
     turbulence: Array | None = None
     history: Array | None = None
     """[bar, asset]: recent returns, for volatility targeting."""

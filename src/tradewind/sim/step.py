@@ -141,14 +141,15 @@ def financing(rules: Rules, cash: Array, units: Array, bar: Bar) -> tuple[Array,
     """What a bar's close charges: each position's borrow and funding, and interest on cash (less that earned)."""
     value = units * bar.close
     carry, interest = jnp.zeros_like(value), jnp.zeros_like(cash)
+    length = 1 if bar.length is None else bar.length
     if rules.borrow is not None:
-        carry += rules.borrow * jnp.maximum(-value, 0)
+        carry += rules.borrow * length * jnp.maximum(-value, 0)
     if bar.funding is not None:
         carry += bar.funding * value
     if bar.interest is not None:
         interest -= bar.interest * cash
     if rules.margin_interest is not None:
-        interest += rules.margin_interest * jnp.maximum(-cash, 0)
+        interest += rules.margin_interest * length * jnp.maximum(-cash, 0)
     return carry, interest
 
 

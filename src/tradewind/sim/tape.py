@@ -98,7 +98,8 @@ def missing_bars(market: Market) -> np.ndarray:
 def expired(market: Market, settings: TradingSettings) -> np.ndarray:
     if market.tradable.all():
         return ~market.tradable
-    return missing_bars(market) >= (settings.delist_after or max(3, round(market.periods_per_year / 12)))
+    month = (market.known_periods[:, None] / 12).round().clip(3)
+    return missing_bars(market) >= (settings.delist_after or month)
 
 
 def cash_rate(market: Market, settings: TradingSettings) -> np.ndarray:
@@ -106,12 +107,12 @@ def cash_rate(market: Market, settings: TradingSettings) -> np.ndarray:
     yearly = pd.Series(np.nan, range(len(market)))
     if settings.interest_column:
         yearly = pd.DataFrame(market.column(settings.interest_column)).max(axis=1).ffill().shift() / 100
-    return yearly.fillna(settings.interest_bps * BASIS_POINT).to_numpy() / market.periods_per_year
+    return yearly.fillna(settings.interest_bps * BASIS_POINT).to_numpy() / market.known_periods
 
 
 def make_tape(market: Market, settings: TradingSettings, anchor: Schedule) -> Tape:
     """The bars in float64, with only the series that `settings` switch on."""
-    rules = make_rules(settings, market.symbols, market.periods_per_year)
+    rules = make_rules(settings, market.symbols, float(market.known_periods[0]))
     close = market.last_close
     if not market.tradable.all():
         close = np.where(np.isnan(close), 1.0, close)
@@ -132,6 +133,11 @@ def make_tape(market: Market, settings: TradingSettings, anchor: Schedule) -> Ta
         extra["funding"] = np.nan_to_num(market.column(settings.funding_column))
     if settings.interest_column or settings.interest_bps:
         extra["interest"] = cash_rate(market, settings)
+    length = market.known_periods[0] / market.known_periods
+    if market.changing_periods is not None and (
+        rules.borrow is not None or rules.margin_interest is not None
+    ):
+        extra["length"] = length
     if settings.turbulence_quantile:
         extra["turbulence"] = np.nan_to_num(turbulence(market, per_asset=True))
     bar = Bar(
@@ -140,7 +146,7 @@ def make_tape(market: Market, settings: TradingSettings, anchor: Schedule) -> Ta
     )._replace(**extra)  # type: ignore[arg-type]
     returns = None
     if settings.target_volatility:
-        returns = np.pad(np.nan_to_num(market.returns), ((HISTORY - 1, 0), (0, 0)))
+        returns = np.pad(np.nan_to_num(market.returns) / np.sqrt(length)[:, None], ((HISTORY - 1, 0), (0, 0)))
     return Tape(Frame(bar, anchor), returns)
 
 

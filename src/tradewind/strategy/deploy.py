@@ -4,6 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
+
+from tradewind.data import years
 from tradewind.data.load import Data
 from tradewind.errors import UserError
 from tradewind.features.compute import dependencies
@@ -70,7 +73,8 @@ def inputs_for(model: Model, data: Data, settings: MarketSettings) -> Inputs:
             f"This model takes the features {', '.join([*model.features, *model.market_features])}, "
             f"but these settings give {', '.join(features.names + features.market_names)}."
         )
-    if not 0.5 < market.periods_per_year / model.periods_per_year < 2:
+    periods = np.append(market.known_periods, years.judged_from(market, len(market)).periods_per_year)
+    if ((periods <= model.periods_per_year / 2) | (periods >= 2 * model.periods_per_year)).all():
         raise UserError(
             f"This model was trained on {model.periods_per_year:g} bars a year, and the data has "
             f"{market.periods_per_year:g}. Use bars of the same size, or --resample."

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tradewind.archive import Archive
-from tradewind.data import clock
+from tradewind.data import years
 from tradewind.data.load import Data, load
 from tradewind.data.market import Market
 from tradewind.errors import UserError
@@ -42,7 +42,12 @@ class Inputs:
     @cached_property
     def rules(self) -> Rules:
         """Without the turbulence threshold, which comes from a training window."""
-        return make_rules(self.settings, self.market.symbols, self.market.periods_per_year)
+        return make_rules(self.settings, self.market.symbols, float(self.market.known_periods[0]))
+
+    def judged_from(self, start: int) -> "Inputs":
+        """The same, but that figures use the year of the bars from `start` on."""
+        market = years.judged_from(self.market, start)
+        return self if market is self.market else replace(self, market=market)
 
     @property
     def anchor(self) -> Any:
@@ -100,12 +105,7 @@ def prepare(data: Data, settings: MarketSettings, predictors: Archive | None = N
     if (end := getattr(settings, "end", None)) is not None:
         if not (stop := market.locate(end, "end")):
             raise UserError(f"The end, {end}, is before the data's first bar, {market.times[0]}.")
-        derived = not settings.periods_per_year and market.periods_per_year == clock.periods_per_year(
-            market.times
-        )
-        market = market.take(slice(stop))
-        if derived and stop > 1:  # later bars may keep another calendar
-            market = replace(market, periods_per_year=clock.periods_per_year(market.times))
+        market = years.judged_from(market.take(slice(stop)))
     market = enrich(market, settings)
     if not settings.predicts and predictors is None:
         return Inputs(market, settings)

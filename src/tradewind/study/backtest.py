@@ -99,6 +99,7 @@ def _of_model(model: Model, data: Data, config: Place, given: dict[str, Any]) ->
     records, seeds = walk_records(walks, inputs)
     anchor = scheduled(inputs.anchor, inputs, [(records["model"].entry.legs[0].rules, bars)])
     records[inputs.anchor_name] = Record.of(anchor, inputs, detail=True)
+    inputs = inputs.judged_from(bars.start)
     return Contest(inputs, records, ("model",), walks, seeds, seen_bars=seen, warnings=warnings)
 
 
@@ -126,6 +127,7 @@ def _of_fixed(
     entries = {name: entry, inputs.anchor_name: scheduled(inputs.anchor, inputs, [(rules, bars)])}
     records = Record.of_each(entries, inputs, detail=True)
     warnings = () if tape is None else _unfilled(tape, bars) + _at_midnight(tape, inputs.market)
+    inputs = inputs.judged_from(bars.start)
     return Contest(inputs, records, (name,), warnings=warnings)
 
 

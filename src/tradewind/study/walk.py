@@ -129,8 +129,9 @@ def walk(
     inputs: Inputs, store: Store, progress: Progress, search: Search | None = None, *, lean: bool = False
 ) -> Contest:
     """Run the study. `lean` leaves out the final model and all baselines but the anchor."""
-    settings, market = inputs.settings, inputs.market
     folds = make_folds(inputs)
+    inputs = inputs.judged_from(folds[0].test.start)
+    settings, market = inputs.settings, inputs.market
     params = check_inputs(inputs, folds[0].train)
     inputs.check_anchor(folds[0].test.start)
     windows = [fold.train for fold in folds] + ([] if lean else [training_window(inputs, len(market))])
