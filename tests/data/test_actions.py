@@ -138,6 +138,13 @@ def test_later_bars_do_not_decide_whether_an_earlier_dividend_is_paid():
     assert read(bars).dividend[PAID[0], 0] == read(bars[:40]).dividend[PAID[0], 0] == 0.15
 
 
+def test_rounding_yfinances_adjusted_prices_to_cents_does_not_pay_their_dividends_again():
+    bars = all_adjusted(as_yahoo(history()[0])).drop(columns="adj_close")
+    bars.loc[PAID, "open"] = bars.close.shift()[PAID] - bars.dividends[PAID] * 0.6  # by chance
+    market = read(bars.round(dict.fromkeys(PRICES, 2)))
+    assert not market.dividend[PAID[0]] and warned(market, "--dividends cash pays them")
+
+
 def test_prices_of_many_thousands_are_not_whole_cents_by_chance():
     quoted = walk(level=700).assign(**{"Stock Splits": 0.0, "Dividends": 0.0})
     quoted[PRICES], quoted.loc[30, "Dividends"] = (quoted[PRICES].round() * 100), 360

@@ -87,19 +87,22 @@ def _auto_adjusted(series: _Series, from_yfinance: bool) -> np.ndarray:
     paid = paid[~np.logical_or.accumulate(~np.isnan(series.adjusted))[paid]]
     if not (len(paid) and series.zero_is_none):
         return included
-    is_single, is_quoted = (shown[paid.clip(max=len(shown)) - 1] for shown in _precision(series))
+    is_single, tick = (shown[paid.clip(max=len(shown)) - 1] for shown in _precision(series))
+    is_quoted = (tick > 0) & (is_single | ~np.isin(tick, (0.01, 0.001)))  # Rounding makes whole cents too.
     # Raw prices fall by the dividend. That is faint evidence, and must be strong to outweigh scaled prices.
     falls, yields = 1 - series.open[1:] / series.close[:-1], series.dividend[paid] / series.close[paid - 1]
     evidence = np.cumsum((falls[paid - 1].clip(-yields, 2 * yields) - yields / 2) * yields)
     ordinary = np.where(series.dividend[1:] > 0, 0, falls)
     noise = np.cumsum(ordinary**2)[paid - 1] / paid
-    is_raw = (evidence > np.where(is_quoted, 0, 8 * noise)) & (is_quoted | (paid >= _FIRST_BARS))
+    is_raw = np.where(
+        is_quoted, evidence > 0, (evidence > np.where(tick, 4, 8) * noise) & (paid >= _FIRST_BARS)
+    )
     included[paid] = (from_yfinance | is_single) & ~(is_single & is_quoted) & ~is_raw
     return included
 
 
 def _precision(series: _Series) -> tuple[np.ndarray, np.ndarray]:
-    """By each of the first bars, whether prices were kept as float32, and whether they are whole ticks.
+    """By each of the first bars, whether prices were kept as float32, and their widest tick or else 0.
 
     Yahoo keeps float32, which still shows at six decimals. A price off every tick has been scaled.
     """
@@ -111,7 +114,7 @@ def _precision(series: _Series) -> tuple[np.ndarray, np.ndarray]:
     is_single = np.cumsum(np.abs(single - close) <= np.minimum(5.1e-7, np.spacing(single) / 4)) > 0.9 * seen
     ticks, slack = prices / _TICKS, (1e-7 * prices + 5.1e-7) / _TICKS
     is_whole = (np.abs(np.round(ticks) - ticks) < slack) & (slack < 0.02)
-    return is_single, is_whole.mean(axis=1).cumsum(axis=0).max(axis=1) > 0.6 * seen
+    return is_single, (_TICKS * (is_whole.mean(axis=1).cumsum(axis=0) > 0.6 * seen[:, None])).max(axis=1)
 
 
 def _rounding(prices: np.ndarray) -> np.ndarray:
