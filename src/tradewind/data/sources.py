@@ -87,9 +87,8 @@ def read_delimited(path: Path) -> pd.DataFrame:
     # Quoted text may hold any separator or line break, so it is no evidence of the layout.
     sample = re.sub(r'"[^"]*"|\'', "x", data[:_SAMPLE_BYTES].decode(errors="ignore"))
     lines = [line for line in sample.splitlines()[:200] if re.search(f"[{_SEPARATORS}]", line)]
-    lines = [
-        line for line in lines[:-1] + lines[-1:] * (len(data) < _SAMPLE_BYTES) if not re.match("#|sep=", line)
-    ]
+    whole = lines if len(data) < _SAMPLE_BYTES else lines[:-1]
+    lines = [line for line in whole if not re.match("#|sep=", line)]
     sniffer = csv.Sniffer()
     sniffer.preferred = list(_SEPARATORS)  # Decimal commas are as regular as the semicolons between them.
     try:

@@ -117,8 +117,8 @@ def _column(market: Market, name: str) -> Feature:
         problem = unknown("feature", name, [*market.columns, *_examples()])
         columns = ", ".join(list(market.columns)[:40]) or "none beside its bars"
         raise UserError(f"{problem} It is not built in, and the data's columns are: {columns}.")
-    values = np.where(np.isfinite(market.columns[key]), market.columns[key], np.nan)
-    return Feature(name, values[:, 0] if key in market.market_wide else values, flagged=True)
+    values = market.columns[key][:, 0] if key in market.market_wide else market.columns[key]
+    return Feature(name, np.where(np.isfinite(values), values, np.nan), flagged=True)
 
 
 def _examples() -> list[str]:

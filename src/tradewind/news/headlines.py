@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tradewind.data import side, tables
+from tradewind.data.clock import DAY, HOUR, instants
 from tradewind.data.dates import in_utc, on_clocks
 from tradewind.errors import UserError, unknown
 from tradewind.news import polarity, texts
@@ -15,7 +16,6 @@ from tradewind.settings.predictions import CLOCK_TIME
 
 MOST_HEADLINES = 20_000_000
 _TIME_NAMES = ("published at", "published", "time published", "publish date", "pub date", "created at")
-_HOUR, _DAY = np.timedelta64(1, "h"), np.timedelta64(1, "D")
 
 
 class Headlines(NamedTuple):
@@ -69,11 +69,11 @@ class Timeline(NamedTuple):
 def timeline(times: pd.DatetimeIndex, news: Headlines, settings: Any) -> Timeline:
     """Where a zone or an hour is unknown, a headline counts late, never early."""
     undated = news.wall == news.wall.astype("datetime64[D]")  # A date alone is often kept as midnight.
-    clock = times.tz_localize(None).as_unit("us").to_numpy()
+    clock = instants(times)
     if times.tz is None and times.is_normalized:
         return _daily(clock, news, undated, settings)
     zoned, zone = ~np.isnat(news.utc), settings.news_timezone
-    wall = news.wall + undated * _DAY
+    wall = news.wall + undated * DAY
     if times.tz is None:
         if zone or (zoned & ~undated).any():
             raise UserError(
@@ -86,7 +86,7 @@ def timeline(times: pd.DatetimeIndex, news: Headlines, settings: Any) -> Timelin
             "Give it with --news-timezone, like America/New_York."
         )
     # With no zone, a date is over once it is over everywhere.
-    moments = in_utc(wall, zone) if zone else wall + 12 * _HOUR
+    moments = in_utc(wall, zone) if zone else wall + 12 * HOUR
     return Timeline(clock, np.where(zoned & ~undated, news.utc, moments))
 
 
@@ -107,13 +107,13 @@ def _daily(dates: np.ndarray, news: Headlines, undated: np.ndarray, settings: An
             "after their UTC date. Name the exchange with --news-close, like XNYS."
         )
     days = local.astype("datetime64[D]")
-    if settings.news_close is None and (~undated & (local - days >= 12 * _HOUR)).any():
+    if settings.news_close is None and (~undated & (local - days >= 12 * HOUR)).any():
         warnings.append(
             "The hour of the close is unknown, so headlines after noon wait for the next bar. "
             "Set it with --news-close, like XNYS or 16:00."
         )
     # A headline stamped with the very minute of the close came after it.
-    moments = np.where(undated, days + _DAY, local) + np.timedelta64(1, "us")
+    moments = np.where(undated, days + DAY, local) + np.timedelta64(1, "us")
     return Timeline(closes, moments, tuple(warnings))
 
 
@@ -128,11 +128,11 @@ def _closes(dates: np.ndarray, close: str | None) -> tuple[np.ndarray, str | Non
             f"{unknown('exchange', close, names)} --news-close takes a code like XNYS, or a time like 16:00."
         )
     kind = type(exchange_calendars.get_calendar(close.upper()))
-    first, last = pd.Timestamp(dates[0] - 30 * _DAY), pd.Timestamp(dates[-1] + 30 * _DAY)
+    first, last = pd.Timestamp(dates[0] - 30 * DAY), pd.Timestamp(dates[-1] + 30 * DAY)
     first, last = max(first, kind.bound_min() or first), min(last, kind.bound_max() or last)
-    calendar = kind(first, last) if last - first > 20 * _DAY else kind()
+    calendar = kind(first, last) if last - first > 20 * DAY else kind()
     closes = calendar.closes.dt.tz_convert(calendar.tz).dt.tz_localize(None).reindex(dates).to_numpy()
-    return np.where(np.isnat(closes), dates + 12 * _HOUR, closes).astype(dates.dtype), str(calendar.tz)
+    return np.where(np.isnat(closes), dates + 12 * HOUR, closes).astype(dates.dtype), str(calendar.tz)
 
 
 def mentions(symbols: np.ndarray) -> pd.Series:
