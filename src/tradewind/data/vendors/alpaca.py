@@ -21,16 +21,26 @@ _FREE_DELAY = pd.Timedelta(minutes=16)  # the free plan refuses SIP data under 1
 _DAY = pd.Timedelta(days=1)
 
 
+def keys(advice: str) -> list[str]:
+    """The key and its secret, from the environment."""
+    found = [os.environ.get(name, "").strip() for name in KEYS]
+    if not all(value and value.isascii() and value.isprintable() for value in found):
+        raise UserError(f"Set {KEYS[0]} and {KEYS[1]} to your Alpaca keys. {advice}")
+    return found
+
+
+def send_once(client: Any, timeout: float) -> None:
+    """The SDK never times out and resends after a 429 or 504, with no public way to say otherwise."""
+    client._session.request = partial(client._session.request, timeout=timeout)
+    client._retry = 0
+
+
 def connect(feed: Feed = "sip", *, realtime: bool = False, url: str | None = None) -> base.Vendor:
     """Alpaca as a vendor, with the keys in the environment. `realtime` SIP data needs a paid plan."""
-    key, secret = (os.environ.get(name, "").strip() for name in KEYS)
-    if not all(value and value.isascii() and value.isprintable() for value in (key, secret)):
-        raise UserError(f"Set {KEYS[0]} and {KEYS[1]} to your Alpaca keys. A paper account's keys will do.")
+    secrets = keys("A paper account's keys will do.")
     sdk = require("alpaca.data.historical", "alpaca")
-    client = sdk.StockHistoricalDataClient(key, secret, raw_data=True, url_override=url)
-    # The SDK has no public way to set a timeout, and its own retries ignore the rate limit's headers.
-    client._session.request = partial(client._session.request, timeout=base.TIMEOUT)
-    client._retry = 0
+    client = sdk.StockHistoricalDataClient(*secrets, raw_data=True, url_override=url)
+    send_once(client, base.TIMEOUT)
     delay = _FREE_DELAY if feed == "sip" and not realtime else pd.Timedelta(0)
     return base.Vendor(f"alpaca-{feed}", partial(_bars, client, feed, delay))
 
