@@ -12,6 +12,7 @@ import tradewind
 from tests.markets import small
 from tradewind.data import synthetic
 from tradewind.report.results import FILES, Results
+from tradewind.study import folder
 
 ODD = replace(small(), symbols=("007", "<script>", "=1+1", "NA"))
 
@@ -113,3 +114,13 @@ def test_a_file_name_that_is_not_utf8_does_not_cost_the_results(tmp_path):
     small().to_frame().to_csv(path, index=False)
     tradewind.backtest(path, baseline="cash", out=tmp_path / "out")
     assert "rse.csv" in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_backtest_leaves_the_training_of_an_interrupted_study_alone(tmp_path):
+    with pytest.raises(KeyboardInterrupt), folder.claim(tmp_path, FILES, False) as store:
+        store.put("key", {"policy": np.ones(1)})
+        raise KeyboardInterrupt
+    for command in lambda **out: tradewind.backtest(small(), baseline="cash", **out), tradewind.hedge:
+        with pytest.raises(tradewind.UserError, match="unfinished study"):
+            command(out=tmp_path)
+    assert store.count() == 1

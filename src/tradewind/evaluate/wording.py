@@ -1,9 +1,8 @@
 """The verdict in plain words: what it rests on, and what to try next."""
 
-import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
-from tradewind.data.spelling import some
+from tradewind.evaluate.caveats import Caveat
 from tradewind.evaluate.checks import Check
 from tradewind.evaluate.contest import Contest, Walk
 from tradewind.evaluate.metrics import sharpe
@@ -13,39 +12,9 @@ from tradewind.strategy.gate import OPENS_AT
 SAME_CLOSE = (
     "Orders fill at the close just seen, which no trader can do. Use this only to compare with papers."
 )
-_INDEX = re.compile(r"[\^.]|I:|VIX$", re.IGNORECASE)  # as Yahoo, Reuters and Polygon mark one
-_UNTRADABLE = "untradable index"
 
 
-def indices(symbols: Iterable[str]) -> list[str]:
-    return [symbol for symbol in symbols if _INDEX.match(symbol)]
-
-
-def caveats(contest: Contest, name: str, finding: Finding) -> dict[str, str]:
-    """Why an edge is not what it seems: a few words that go with the label, and a sentence for each."""
-    if finding.label != "edge":
-        return {}
-    record, said = contest.records[name], {}
-    if contest.inputs.settings.fill_at == "same_close":
-        said["same-close fills"] = "But no trader can have same-close fills."
-    held = [
-        symbol
-        for symbol in indices(record.symbols)
-        for asset in [record.symbols.index(symbol)]
-        if record.detail.held[:, asset].any() or contest.records[contest.anchor].detail.held[:, asset].any()
-    ]
-    if held:
-        said[_UNTRADABLE] = (
-            f"But {some(held)} cannot be bought at the quoted level, so the gain may not be real."
-        )
-    if record.excess_returns[unseen(contest)].mean() <= 0:
-        said["no better than cash"] = (
-            "But it earned no more than cash. Among losing strategies, more volatility raises the Sharpe ratio."
-        )
-    return said
-
-
-def headline(contest: Contest, name: str, finding: Finding) -> str:
+def headline(contest: Contest, name: str, finding: Finding, caveats: Sequence[Caveat]) -> str:
     anchor, gain = contest.anchor, f"{finding.gain:+.2f}"
     if finding.cause == "gate":
         text = f"{name} found nothing that held up on held-out bars, so it traded exactly as {anchor} did."
@@ -57,7 +26,7 @@ def headline(contest: Contest, name: str, finding: Finding) -> str:
         text = f"{name} is the anchor itself. Choose another --anchor to judge it against."
     elif finding.label == "edge":
         text = f"{name} beat {anchor} by {finding.gain:.2f} of Sharpe ratio after costs, more than luck explains."
-        return " ".join([text, *caveats(contest, name, finding).values()])
+        return " ".join([text, *(caveat.text for caveat in caveats)])
     elif finding.label == "no_edge":
         text = (
             f"{name} is {gain} of Sharpe ratio from {anchor} after costs, and a worthwhile gain is ruled out."
@@ -126,7 +95,9 @@ def walk_gate(walk: Walk) -> float:
     return total / sum(run.bars for run in walk.bars)
 
 
-def next_steps(contest: Contest, findings: Mapping[str, Finding], checks: Sequence[Check]) -> list[str]:
+def next_steps(
+    contest: Contest, findings: Mapping[str, Finding], checks: Sequence[Check], caveats: Sequence[Caveat]
+) -> list[str]:
     name, finding = next(iter(findings.items()))
     periods, trained = contest.inputs.market.periods_per_year, name in contest.walks
     if name == contest.anchor:
@@ -134,10 +105,8 @@ def next_steps(contest: Contest, findings: Mapping[str, Finding], checks: Sequen
     if finding.cause in ("short", "seen"):
         return ["Test on more bars that the strategy has never seen."]
     steps = []
-    if _UNTRADABLE in caveats(contest, name, finding):
-        return [
-            "Test again on what you can buy, such as funds or futures. To use an index as a feature, --join it."
-        ]
+    if caveats:
+        return [caveat.advice for caveat in caveats]
     if finding.label == "edge":
         if failed := [check.name.replace("_", " ") for check in checks if check.passed is False]:
             steps.append(f"Look into the checks that failed: {', '.join(failed)}.")

@@ -66,7 +66,7 @@ def execute(
             )
             raise UserError(f"The model was trained {trained}.")
         chosen, warnings = skill.reuse(model, chosen, ("steps", "horizon"), ("side", "price"))
-    with folder.claim(out, FILES, overwrite):
+    with folder.claim(out, FILES, overwrite, resumes=False):
         result = _simulated(chosen, model) if data is None else _on_bars(data, chosen, model)
         result.summary["warnings"] += warnings
         if out is not None:

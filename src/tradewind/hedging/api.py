@@ -56,7 +56,7 @@ def hedge(
         result.price, result.hedge
     """
     chosen, model = HedgeSettings.resolve(config, **settings), skill.opened(model, KIND)
-    with folder.claim(out, FILES, overwrite):
+    with folder.claim(out, FILES, overwrite, resumes=False):
         problem = pose(data, chosen) if model is None else _again(data, chosen, model)
         problem = problem.altered(stepwise=not skill.scores_batches(problem.settings.agent))
         result = _test(problem, model or _learn(problem))

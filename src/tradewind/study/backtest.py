@@ -50,7 +50,7 @@ def backtest(
         raise UserError("Give exactly one of --model, --baseline and --weights.")
     if baseline is not None and not is_baseline(baseline):
         raise unknown("baseline", baseline, [*STANDARD, "cash", "signal:COLUMN"])
-    with folder.claim(out, FILES, overwrite):
+    with folder.claim(out, FILES, overwrite, resumes=False):
         if out is not None and Path(out, MODEL).exists() and Path(out, folder.FINISHED).exists():
             raise UserError(f"{out} holds a study and its model. Give the backtest another --out.")
         if model is not None:

@@ -58,8 +58,10 @@ def work_in(work: Path, owner: Path) -> Iterator[Store]:
 
 
 @contextlib.contextmanager
-def claim(out: str | Path | None, names: Sequence[str], overwrite: bool) -> Iterator[Store]:
-    """Hold the folder `out`, to which the files `names` will go."""
+def claim(
+    out: str | Path | None, names: Sequence[str], overwrite: bool, resumes: bool = True
+) -> Iterator[Store]:
+    """Hold the folder `out`, to which the files `names` will go. Only a study `resumes` the work saved there."""
     if out is None:
         yield Store()
         return
@@ -74,6 +76,10 @@ def claim(out: str | Path | None, names: Sequence[str], overwrite: bool) -> Iter
             taken = [name for name in names if (out / name).exists()]
             if taken and not overwrite and not ours:
                 raise UserError(f"{out} already holds {taken[0]}. Choose another --out, or pass --overwrite.")
+            if store.count() and not resumes and not overwrite:
+                raise UserError(
+                    f"{out} holds an unfinished study. Choose another --out, or pass --overwrite."
+                )
             yield store
     finally:
         if new and out.is_dir() and not any(out.iterdir()):

@@ -93,7 +93,7 @@ def assumptions(contest: Contest) -> list[str]:
         )
     if not contest.walks and contest.candidates[0] in ("weights", "policy"):
         said.append(
-            "The strategy is taken to have been made without sight of later bars. Tradewind cannot check that."
+            "The strategy is taken to have been made without sight of later bars. Tradewind sees only a plain leak."
         )
     if market.member.all() and market.tradable[-1].all() and len(market.symbols) > 1:
         said.append(

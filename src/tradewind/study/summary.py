@@ -10,7 +10,7 @@ import pandas as pd
 
 from tradewind.data.clock import bar_size
 from tradewind.data.spelling import some
-from tradewind.evaluate import benchmark, probes, statistics, styles, wording
+from tradewind.evaluate import benchmark, caveats, probes, statistics, styles, wording
 from tradewind.evaluate.checks import Check, run_checks, subject
 from tradewind.evaluate.contest import Contest
 from tradewind.evaluate.metrics import measure, sharpe
@@ -32,8 +32,9 @@ def summarise(
     record, checked = contest.records[name], subject(contest, name)
     checks = [*run_checks(contest, name), *(further(name) if further else ())]
     start, end = iso_times(record.times[[0, -1, 1]])[:2]
+    doubts = {each: caveats.of(contest, each, found) for each, found in findings.items()}
     candidates = {
-        each: asdict(found) | {"caveats": list(wording.caveats(contest, each, found))}
+        each: asdict(found) | {"caveats": [caveat.name for caveat in doubts[each]]}
         for each, found in findings.items()
     }
     summary = {
@@ -42,9 +43,9 @@ def summarise(
             **candidates[name],
             "strategy": name,
             "anchor": contest.anchor,
-            "headline": wording.headline(contest, name, finding),
+            "headline": wording.headline(contest, name, finding, doubts[name]),
             "reasons": wording.reasons(contest, name, finding, trials),
-            "next_steps": wording.next_steps(contest, findings, checks),
+            "next_steps": wording.next_steps(contest, findings, checks, doubts[name]),
             "trials": trials._asdict() | {"total": trials.total},
             "overfitting_probability": _overfitting(contest),
             "candidates": candidates,
@@ -166,7 +167,7 @@ def _warnings(contest: Contest) -> list[str]:
     warnings = [*contest.inputs.market.warnings, *contest.warnings]
     if contest.inputs.settings.fill_at == "same_close":
         warnings.insert(0, wording.SAME_CLOSE)
-    if indices := wording.indices(contest.inputs.market.symbols):
+    if indices := caveats.indices(contest.inputs.market.symbols):
         warnings.append(
             f"An index cannot be bought at its quoted level, so a gain from trading {some(indices)} may not be real. "
             "Leave it out with --symbols, or pass it as --benchmark or --join."

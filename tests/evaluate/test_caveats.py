@@ -39,3 +39,11 @@ def test_an_edge_that_earns_no_more_than_cash_says_so():
     verdict = tradewind.backtest(synthetic.cosine(45, period=100), baseline="cash").verdict
     assert verdict["label"] == "edge"
     assert "no more than cash" in verdict["headline"]
+
+
+def test_weights_made_from_the_next_return_say_so():
+    market = small(strength=0)
+    rises = pd.DataFrame(market.returns, market.times, list(market.symbols)).shift(-1) > 0
+    verdict = tradewind.backtest(market, weights=rises / 4).verdict
+    assert (verdict["label"], verdict["caveats"]) == ("edge", ["look-ahead"])
+    assert "look ahead" in verdict["headline"]
