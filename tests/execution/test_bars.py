@@ -181,6 +181,8 @@ def test_gymnasium_works_orders_on_bars():
 
 
 def test_real_minute_bars_are_compared_with_twap_and_vwap(shared):
-    result = tradewind.execute(shared / "data/panels/crypto_minute.parquet", horizon="1h", param={"iterations": 20})
+    result = tradewind.execute(
+        shared / "data/panels/crypto_minute.parquet", horizon="1h", param={"iterations": 20}
+    )
     assert (result.summary["test"]["orders"], result.summary["test"]["days"]) == (4 * 24 * 9, 9)
     assert np.isfinite(result.comparison.loc[["twap", "vwap"], "saving"]).all()

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import sys
 from dataclasses import replace
 
@@ -51,6 +52,7 @@ def test_minute_bars_give_daily_returns_and_a_small_page_that_keeps_the_worst_dr
     results = tradewind.backtest(minutes, baseline="buy_and_hold", out=tmp_path)
     figures = results.metrics.loc["buy_and_hold"]
     assert len(results.returns) == 14
+    assert "2024-01-14T21:19 UTC" in results.to_html()
     assert (1 + results.returns["buy_and_hold"]).prod() == pytest.approx(figures["final_value"] / 1e6)
     assert min(results.charts["drawdown"]["buy_and_hold"]) == pytest.approx(figures["max_drawdown"], abs=1e-5)
     assert len(results.charts["times"]) <= 1000
@@ -124,3 +126,8 @@ def test_a_backtest_leaves_the_training_of_an_interrupted_study_alone(tmp_path):
         with pytest.raises(tradewind.UserError, match="unfinished study"):
             command(out=tmp_path)
     assert store.count() == 1
+
+
+def test_a_strategy_with_no_lead_never_has_a_long_enough_record(cli, tmp_path):
+    tradewind.backtest(small(), baseline="cash", anchor="signal:f0", out=tmp_path)
+    assert re.search(r"long enough\? +never +Fail", cli("report", tmp_path)[1])

@@ -77,7 +77,7 @@ def run_checks(contest: Contest, candidate: str) -> list[Check]:
         return []
     if len(pair.returns(pair.ours)) < LEAST_BARS:
         detail = f"It has {len(pair.returns(pair.ours))} bars that count. Other checks need {LEAST_BARS}."
-        return [Check(*_TRACK_RECORD, detail, unit="years", passed=False)]
+        return [Check(*_TRACK_RECORD, detail, LEAST_BARS / pair.periods, "years", False)]
     checks = [_track_record(pair), *_regimes(pair), _costs(pair)]
     checks.append(pair.rerun("a_bar_late", "Does it hold a bar late?", _late))
     if candidate in contest.walks:

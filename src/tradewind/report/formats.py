@@ -38,6 +38,12 @@ def verdict(finding: Mapping[str, Any]) -> str:
     return LABELS[finding["label"]] + f" ({caveats})" * bool(caveats)
 
 
+def checked(check: Mapping[str, Any]) -> str:
+    """A check's value. JSON has no infinity, which is the record that a strategy with no lead would need."""
+    endless = check["unit"] == "years" and check["value"] is None
+    return "never" if endless else UNITS[check["unit"]](check["value"])
+
+
 def chance(value: float | None) -> str:
     """A probability, which is never rounded to a certainty."""
     return (
@@ -62,7 +68,8 @@ def strategies(summary: dict[str, Any]) -> dict[str, dict[str, Any]]:
 
 def extent(summary: dict[str, Any]) -> str:
     test = summary["test"]
+    zone = " UTC" * test["end"].endswith("+00:00")
     return (
-        f"{test['symbols']:,} symbol{'s' * (test['symbols'] > 1)}, {test['start'][:16]} to {test['end'][:16]}, "
+        f"{test['symbols']:,} symbol{'s' * (test['symbols'] > 1)}, {test['start'][:16]} to {test['end'][:16]}{zone}, "
         f"{test['bars']:,} {test['bar_size']} bars at {summary['periods_per_year']:,g} a year, after costs"
     ) + ", same-close fills" * (test["fill_at"] == "same_close")

@@ -109,7 +109,7 @@ def _checks(summary: Summary) -> list[Part]:
     rows = [
         [
             Cell(c["question"], c["detail"]),
-            f.UNITS[c["unit"]](c["value"]),
+            f.checked(c),
             Cell(f.RESULTS[c["passed"]], tone=tones[c["passed"]]),
         ]
         for c in summary["checks"]

@@ -60,10 +60,7 @@ def show(results: "Results", out: Path | None = None) -> None:
         say()
         print_table(
             [f"Checks on {summary['checked']}", "Value", "Result"],
-            (
-                [c["question"], formats.UNITS[c["unit"]](c["value"]), formats.RESULTS[c["passed"]]]
-                for c in summary["checks"]
-            ),
+            ([c["question"], formats.checked(c), formats.RESULTS[c["passed"]]] for c in summary["checks"]),
         )
     if summary["warnings"]:
         say()
