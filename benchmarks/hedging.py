@@ -110,6 +110,8 @@ def speed(epochs: int, scratch: Path) -> None:
         print(f"    in a warm process: {_both(fit)} against our {_both(mine)}, {_ratio(fit, mine)}")
         theirs = _whole(peer, fit)
         print(f"    with start-up: {_both(theirs)} against our {_both(whole)}, {_ratio(theirs, whole)}")
+        cold = command(iterations, Path(tempfile.mkdtemp(dir=scratch)))
+        print(f"    with an empty compile cache too: our {_both(cold)}, {_ratio(theirs, cold)}")
         print(
             f"    and against our first command, which compiles and trains in full: {_ratio(theirs, first)}"
         )

@@ -1,21 +1,47 @@
-"""Process-wide JAX set-up."""
+"""How Tradewind's programs are compiled, kept between runs, and run."""
 
 import contextlib
 import functools
 import zlib
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 import filelock
+import jax
 
 from tradewind.files import user_dir
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_QUICKLY: dict[str, Any] = {
+    "xla_backend_optimization_level": 1,
+    "xla_cpu_parallel_codegen_split_count": 1,
+    "xla_disable_hlo_passes": "cse_barrier_expander",  # it would remove each `seam` before kernels are formed
+}
+if jax.__version_info__ < (0, 11):  # later versions have only the new emitters
+    _QUICKLY["xla_cpu_use_fusion_emitters"] = False
+
+
+def quick_jit(function: F, **how: Any) -> F:
+    """`jax.jit` for a CPU program of many small kernels, which takes longer to compile than to run.
+
+    It compiles in under half the time. Large arrays run slower, and no other program can call this one.
+    """
+    return jax.jit(function, compiler_options=_QUICKLY, **how)  # type: ignore[return-value]
+
+
+@jax.custom_jvp
+def seam(x: jax.Array) -> jax.Array:
+    """`x`, with its gradient worked out once. XLA would repeat all that leads to it in each kernel that reads it."""
+    return x
+
+
+seam.defjvp(lambda values, tangents: (*values, *jax.lax.optimization_barrier(tangents)))
 
 
 @functools.cache
 def cache_compilations() -> None:
     """Keep compiled programs between runs, in a folder private to the user, unless JAX has one already."""
-    import jax
-
     if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(user_dir("cache") / "jax"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
@@ -26,8 +52,6 @@ _compiled: set[Any] = set()
 
 def compile_once(function: Any, *arguments: Any) -> None:
     """Compile a jitted function. Of workers that need it at the same time, one compiles and the rest load it."""
-    import jax
-
     leaves, structure = jax.tree.flatten(arguments)
     signature = function, structure, tuple(map(jax.typeof, leaves))
     if signature not in _compiled:
@@ -41,7 +65,5 @@ def compile_once(function: Any, *arguments: Any) -> None:
 @contextlib.contextmanager
 def exact() -> Iterator[None]:
     """Compute in float64 on the CPU, as accounts do. A step is too small to gain from an accelerator."""
-    import jax
-
     with jax.enable_x64(True), jax.default_device(jax.devices("cpu")[0]):
         yield

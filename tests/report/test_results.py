@@ -131,3 +131,11 @@ def test_a_backtest_leaves_the_training_of_an_interrupted_study_alone(tmp_path):
 def test_a_strategy_with_no_lead_never_has_a_long_enough_record(cli, tmp_path):
     tradewind.backtest(small(), baseline="cash", anchor="signal:f0", out=tmp_path)
     assert re.search(r"long enough\? +never +Fail", cli("report", tmp_path)[1])
+
+
+def test_orders_that_are_put_off_on_a_wide_market_are_those_of_the_equity(monkeypatch):
+    expected = tradewind.backtest(small(), baseline="momentum")
+    monkeypatch.setattr("tradewind.study.backtest._WIDE", 4)
+    results = tradewind.backtest(small(), baseline="momentum")
+    pd.testing.assert_frame_equal(results.equity, expected.equity, rtol=1e-12)
+    pd.testing.assert_frame_equal(results.orders, expected.orders, check_exact=True)

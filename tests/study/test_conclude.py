@@ -11,10 +11,11 @@ import tradewind
 from tests.markets import QUICK, TEST_START, small
 from tradewind.data import synthetic
 from tradewind.evaluate.contest import walk_records
+from tradewind.evaluate.probes import diagnose
 from tradewind.settings.study import RunSettings
 from tradewind.strategy.inputs import prepare
 from tradewind.study import folder, lesson, progress, walk
-from tradewind.study.conclude import conclude, diagnose
+from tradewind.study.conclude import conclude
 
 OPTIONS = {name: value for name, value in QUICK.items() if name != "quiet"} | {
     "test_start": TEST_START,

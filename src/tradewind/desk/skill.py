@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,7 +17,7 @@ from tradewind.agents.episodes import play
 from tradewind.agents.protocol import Env, Observation, Spec
 from tradewind.agents.training import train
 from tradewind.errors import UserError
-from tradewind.runtime import cache_compilations
+from tradewind.runtime import cache_compilations, quick_jit
 from tradewind.settings.data import DataSettings
 from tradewind.settings.desk import DeskSettings
 
@@ -132,15 +133,11 @@ def trial(
     return [np.asarray(field, float) for field in _play(env, policy, stream(seed, use), count, fields)]
 
 
-@jax.jit(static_argnums=(3, 4))
+@partial(quick_jit, static_argnums=(3, 4))
 def _play(env: Env, policy: Any, key: Any, count: int, fields: tuple[str, ...]) -> list[jax.Array]:
     """What the fields do not need, such as rewards, is neither compiled nor run."""
-
-    def episode(key: Any) -> list[jax.Array]:
-        states, _, _, last = play(env, policy, key)
-        return [jnp.append(getattr(states, name), getattr(last, name)) for name in fields]
-
-    return jax.vmap(episode, out_axes=1)(jax.random.split(key, count))
+    states, _, _, last = play(env, policy, jax.random.split(key, count))
+    return [jnp.vstack([getattr(states, name), getattr(last, name)]) for name in fields]
 
 
 @jax.jit

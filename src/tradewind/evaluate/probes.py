@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from tradewind.evaluate.record import Entry, Record
-from tradewind.runtime import cache_compilations, exact
+from tradewind.runtime import cache_compilations, exact, quick_jit
 from tradewind.sim import view
 from tradewind.sim.records import Account
 from tradewind.sim.tape import Frame, Tape
@@ -93,7 +93,7 @@ def responses(model: Model, inputs: Inputs, stop: int) -> list[dict[str, Any]]:
     return sorted(found, key=lambda each: -each["moved"])
 
 
-@jax.jit
+@quick_jit
 def _choices(policies: Any, scalers: Any, frames: Frame) -> jax.Array:
     """[policy, bar, asset]: each policy's main action, for an account that holds the anchor."""
 

@@ -31,6 +31,9 @@ class Entry(NamedTuple):
         """From the first decision to the last valuation."""
         return Run(self.legs[0].bars.start, self.legs[-1].bars.stop + 1)
 
+    def run(self, cash: float, **options: bool) -> Replay:
+        return replay(self.legs, self.tape, opening(self.tape, self.bars.start, cash), **options)
+
 
 @dataclass(frozen=True, eq=False)
 class Record:
@@ -42,28 +45,32 @@ class Record:
     equity: np.ndarray
     """At each of `times`, starting with the opening cash."""
     replay: Replay
+    lean: bool = False
+    """Whether `detail` was put off until it is read, when the backtest is run again."""
 
     @classmethod
-    def of(cls, entry: Entry, inputs: Inputs, detail: bool = False) -> "Record":
+    def of(cls, entry: Entry, inputs: Inputs, detail: bool = False, lean: bool = False) -> "Record":
         cash, market = inputs.settings.cash, inputs.market
-        result = replay(entry.legs, entry.tape, opening(entry.tape, entry.bars.start, cash), detail=detail)
+        result = entry.run(cash, detail=detail and not lean, lean=lean)
         times = market.times[slice(*entry.bars)]
-        return cls(entry, times, market.symbols, np.append(cash, result.totals.equity), result)
+        return cls(entry, times, market.symbols, np.append(cash, result.totals.equity), result, lean)
 
     @classmethod
-    def of_each(cls, entries: Mapping[K, Entry], inputs: Inputs, detail: bool = False) -> dict[K, "Record"]:
+    def of_each(
+        cls, entries: Mapping[K, Entry], inputs: Inputs, detail: bool = False, lean: bool = False
+    ) -> dict[K, "Record"]:
         """Side by side: a backtest is one thread's work, and JAX runs it without the interpreter's lock."""
         with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as threads:
-            records = threads.map(lambda entry: cls.of(entry, inputs, detail), entries.values())
+            records = threads.map(lambda entry: cls.of(entry, inputs, detail, lean), entries.values())
             return dict(zip(entries, records, strict=True))
 
     @property
     def totals(self) -> Totals:
         return self.replay.totals
 
-    @property
+    @cached_property
     def detail(self) -> Detail:
-        return self.replay.detail
+        return (self.entry.run(float(self.equity[0]), detail=True) if self.lean else self.replay).detail
 
     @cached_property
     def returns(self) -> np.ndarray:

@@ -10,7 +10,7 @@ from tradewind.desk import skill
 from tradewind.execution import schedules
 from tradewind.execution.intraday import Intraday, State
 from tradewind.execution.linear import Liquidation
-from tradewind.runtime import cache_compilations, exact
+from tradewind.runtime import cache_compilations, exact, quick_jit
 
 
 class Worked(NamedTuple):
@@ -72,7 +72,7 @@ def replayed(env: Intraday, policy: Any) -> dict[str, Worked]:
     return {"learned": work(*learned)} | plain
 
 
-@jax.jit
+@quick_jit
 def _replay(env: Intraday, policy: Any, targets: Any, patience: Any) -> Any:
     def learned(order: Any) -> Any:
         def advance(carry: Any, _: None) -> Any:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from tradewind.runtime import cache_compilations, exact
+from tradewind.runtime import cache_compilations, exact, quick_jit
 from tradewind.sim.records import Account
 from tradewind.sim.rules import Rules
 from tradewind.sim.step import cash_after, financing, step
@@ -20,6 +20,8 @@ from tradewind.strategy.kinds import Strategy
 
 CHUNK = 256
 """Bars in one compiled call. A fixed size lets one program serve data of any length."""
+_LONG_CHUNK = 8192
+"""For a long run on a few assets, where the calls would take longer than the bars."""
 
 
 class Leg(NamedTuple):
@@ -71,8 +73,10 @@ class Replay:
         return joined
 
 
-@jax.jit
-def _scan(strategy: Strategy, rules: Rules, tape: Tape, account: Account, memory: Any, count: Array) -> Any:
+@partial(quick_jit, static_argnames="lean")
+def _scan(
+    strategy: Strategy, rules: Rules, tape: Tape, account: Account, memory: Any, count: Array, lean: bool
+) -> Any:
     def advance(bar: Any, account: Account, memory: Any) -> Any:
         frame, following = tape.at(bar), tape.at(bar + 1).bar
         memory, decision = strategy.decide(memory, rules, frame, account)
@@ -89,9 +93,11 @@ def _scan(strategy: Strategy, rules: Rules, tape: Tape, account: Account, memory
         write = jax.lax.dynamic_update_index_in_dim
         return account, memory, jax.tree.map(lambda rows, new: write(rows, new, bar, 0), carry[2], row)
 
-    scalar, vector = jnp.zeros(CHUNK), jnp.zeros((CHUNK, len(account.units)))
+    vector = jnp.zeros_like(tape.frames.bar.close[1:], float)
+    scalar = jnp.zeros(len(vector))
     rows = Totals(*[scalar] * 6), Detail._make([vector] * 6)._replace(reasons=vector.astype(jnp.int32))
-    return jax.lax.fori_loop(0, count, record, (account, memory, rows))
+    account, memory, rows = jax.lax.fori_loop(0, count, record, (account, memory, rows))
+    return account, memory, rows[:1] if lean else rows
 
 
 def opening(tape: Tape, bar: int, cash: float, units: Any = None) -> Account:
@@ -110,23 +116,33 @@ def recall(leg: Leg, tape: Tape) -> Any:
 
 
 def replay(
-    legs: Sequence[Leg], tape: Tape, account: Account, *, detail: bool = False, memory: Any = None
+    legs: Sequence[Leg],
+    tape: Tape,
+    account: Account,
+    *,
+    detail: bool = False,
+    memory: Any = None,
+    lean: bool = False,
 ) -> Replay:
-    """Carry one account through consecutive legs. `memory` starts the first; otherwise each leg recalls its own."""
+    """Carry one account through consecutive legs. `memory` starts the first; otherwise each leg recalls its own.
+
+    `lean` runs a program of its own that works out no detail. It pays for its compiling only on wide markets.
+    """
     if not 0 <= legs[0].bars.start < legs[-1].bars.stop < len(tape.frames.bar.close):
         raise IndexError("Each decision needs a bar of its own and the one after it.")
     cache_compilations()
-    pieces = []
+    pieces, bars = [], max(leg.bars.bars for leg in legs)
+    chunk = _LONG_CHUNK if bars > 8 * _LONG_CHUNK and len(account.units) <= 64 else CHUNK
     for index, leg in enumerate(legs):
         if index or memory is None:
             memory = recall(leg, tape)
         with exact():
             strategy, rules = jax.device_put((leg.strategy, leg.rules))
             account, memory = jax.device_put((account, memory))
-            for start in range(leg.bars.start, leg.bars.stop, CHUNK):
-                count = min(CHUNK, leg.bars.stop - start)
+            for start in range(leg.bars.start, leg.bars.stop, chunk):
+                count = min(chunk, leg.bars.stop - start)
                 account, memory, rows = _scan(
-                    strategy, rules, tape.rows(start, CHUNK + 1), account, memory, count
+                    strategy, rules, tape.rows(start, chunk + 1), account, memory, count, lean
                 )
                 pieces.append((count, *(rows if detail else rows[:1])))
 

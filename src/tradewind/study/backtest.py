@@ -28,6 +28,9 @@ from tradewind.study import folder
 from tradewind.study.api import MODEL, Place
 from tradewind.study.conclude import conclude
 
+_WIDE = 100
+"""From this many assets, logging each order is a third of a backtest's time and most of its memory."""
+
 
 def backtest(
     data: Data,
@@ -58,9 +61,10 @@ def backtest(
         else:
             inputs = prepare(data, BacktestSettings.resolve(config, **settings))
             check_names(inputs.settings, inputs.market.symbols)
-            contest = _of_fixed(
-                inputs, baseline, Path(weights) if isinstance(weights, str) else weights, strategy
-            )
+            # A strategy object may keep its own state, so it cannot be run again for its orders.
+            lean = out is None and strategy is None and len(inputs.market.symbols) >= _WIDE
+            weights = Path(weights) if isinstance(weights, str) else weights
+            contest = _of_fixed(inputs, baseline, weights, strategy, lean)
         results = conclude(contest, data, model=model, baseline=baseline, weights=weights)
         if out is not None:
             _ = results.charts  # results are lazy, and a failure must not cost the old files
@@ -104,7 +108,7 @@ def _of_model(model: Model, data: Data, config: Place, given: dict[str, Any]) ->
 
 
 def _of_fixed(
-    inputs: Inputs, baseline: str | None, weights: Weights | None, strategy: Strategy | None
+    inputs: Inputs, baseline: str | None, weights: Weights | None, strategy: Strategy | None, lean: bool
 ) -> Contest:
     bars, name = _decisions(inputs), baseline or ("weights" if strategy is None else "policy")
     if inputs.rules.neutral and baseline in STANDARD:
@@ -125,7 +129,7 @@ def _of_fixed(
     else:
         entry = Entry((Leg(strategy or Follow(), rules, bars),), tape or inputs.tape(bars.start))
     entries = {name: entry, inputs.anchor_name: scheduled(inputs.anchor, inputs, [(rules, bars)])}
-    records = Record.of_each(entries, inputs, detail=True)
+    records = Record.of_each(entries, inputs, detail=True, lean=lean)
     warnings = () if tape is None else _unfilled(tape, bars) + _at_midnight(tape, inputs.market)
     inputs = inputs.judged_from(bars.start)
     return Contest(inputs, records, (name,), warnings=warnings)

@@ -19,8 +19,6 @@ from tradewind.study import ledger, provenance, thorough
 from tradewind.study.progress import Progress
 from tradewind.study.summary import summarise
 
-__all__ = ["conclude", "diagnose", "preflight"]
-
 
 def preflight(inputs: Inputs) -> None:
     """Refuse now what would otherwise be refused only after training."""

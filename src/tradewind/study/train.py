@@ -6,6 +6,7 @@ from typing import Any
 
 from tradewind.data.load import Data
 from tradewind.errors import UserError
+from tradewind.evaluate.probes import diagnose
 from tradewind.files import refuse_existing
 from tradewind.settings.learning import TaskSettings
 from tradewind.settings.study import TrainSettings
@@ -14,7 +15,6 @@ from tradewind.strategy.inputs import prepare
 from tradewind.strategy.model import Model
 from tradewind.study import folder, walk
 from tradewind.study.api import Place
-from tradewind.study.conclude import diagnose
 from tradewind.study.curves import to_tensorboard
 from tradewind.study.progress import showing
 from tradewind.study.school import open_school
