@@ -16,6 +16,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 _QUICKLY: dict[str, Any] = {
     "xla_backend_optimization_level": 1,
     "xla_cpu_parallel_codegen_split_count": 1,
+    "xla_cpu_prefer_vector_width": 512,
     "xla_disable_hlo_passes": "cse_barrier_expander",  # it would remove each `seam` before kernels are formed
 }
 if jax.__version_info__ < (0, 11):  # later versions have only the new emitters

@@ -24,7 +24,7 @@ _WARM_UP = 0.05  # of the training
 
 def outputs(net: Any, observation: Observation) -> Array:
     """[step, slot, output], from a network or policy without memory."""
-    return jax.vmap(lambda one: net(None, one)[1])(observation)
+    return net(None, observation)[1]
 
 
 def mean(values: Array, active: Array) -> Array:

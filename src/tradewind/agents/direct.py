@@ -5,7 +5,7 @@ exploration noise, so it needs far less experience than the other agents, but on
 environment will do.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import equinox as eqx
 import jax
@@ -26,6 +26,9 @@ class State(NamedTuple):
 
 
 class Direct(eqx.Module):
+    brief: ClassVar[bool] = True
+    """A training takes less time than compiling it does."""
+
     iterations: int = param(80, "Gradient steps.", traced=True, gt=0)
     episodes: int = param(8, "Episodes behind each gradient step.", gt=0)
     learning_rate: float = param(0.025, "First step size; it falls linearly to 0.", search=(2e-3, 0.1), gt=0)
@@ -48,7 +51,7 @@ class Direct(eqx.Module):
     def update(self, env: Env, state: State, key: Array, progress: Array) -> tuple[State, Metrics]:
         def loss(policy: Squashed) -> tuple[Array, Array]:
             keys = jax.random.split(key, self.episodes)
-            rewards = jax.vmap(lambda k: play(env, policy, k, dropout=self.dropout > 0).rewards)(keys)
+            rewards = play(env, policy, keys, dropout=self.dropout > 0).rewards.T
             # A problem may score a batch of [episode, step] rewards itself, as a risk measure does.
             objective = getattr(env, "objective", lambda rewards: rewards.mean())
             return -objective(rewards), rewards.mean()

@@ -24,8 +24,8 @@ class Dueling(Network):
 
     def __call__(self, memory: Any, observation: Observation, key: Array | None = None) -> tuple[Any, Array]:
         memory, scores = self.inner(memory, observation, key)
-        advantages = scores[:, 1:]
-        return memory, scores[:, :1] + advantages - advantages.mean(axis=1, keepdims=True)
+        advantages = scores[..., 1:]
+        return memory, scores[..., :1] + advantages - advantages.mean(axis=-1, keepdims=True)
 
 
 class Learner(NamedTuple):

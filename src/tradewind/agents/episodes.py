@@ -21,17 +21,26 @@ class Episode(NamedTuple):
 
 
 def play(env: Env, policy: Any, key: Array, *, dropout: bool = False) -> Episode:
-    """One episode of `env.spec.horizon` steps, with no exploration."""
+    """One episode of `env.spec.horizon` steps, with no exploration.
+
+    A vector of keys plays one for each, along a second axis. The policy must then take a batch, as ours do.
+    """
+
+    def each(function: Any) -> Any:
+        return jax.vmap(function) if key.ndim else function
 
     def advance(carry: Any, keys: Array) -> tuple[Any, Any]:
         state, memory, running = carry
-        memory, action = policy(memory, env.observe(state), *([keys[0]] if dropout else []))
-        following, outcome = env.step(state, action, keys[1])
+        memory, action = policy(memory, each(env.observe)(state), *([keys.ravel()[0]] if dropout else []))
+        following, outcome = each(env.step)(state, action, keys[..., 1])
         reward = jnp.where(running, outcome.reward, 0)
         running &= ~(outcome.terminated | outcome.truncated)
         return (following, memory, running), (state, action, reward)
 
-    keys = jax.random.split(key, (env.spec.horizon + 1, 2))
-    first = env.reset(keys[0, 0]), policy.start(env.spec.slots), jnp.array(True)
-    (last, _, _), (states, actions, rewards) = jax.lax.scan(advance, first, keys[1:])
+    def begin(key: Array) -> tuple[Any, Array]:
+        keys = jax.random.split(key, (env.spec.horizon + 1, 2))
+        return (env.reset(keys[0, 0]), policy.start(env.spec.slots), jnp.array(True)), keys[1:]
+
+    first, keys = each(begin)(key)
+    (last, _, _), (states, actions, rewards) = jax.lax.scan(advance, first, keys.swapaxes(0, key.ndim))
     return Episode(states, actions, rewards, last)

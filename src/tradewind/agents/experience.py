@@ -58,17 +58,17 @@ def gather(
     def advance(at: Position, given: tuple[Array, Array, Array]) -> tuple[Position, Experience]:
         noise, key, last = given
         observation = jax.vmap(env.observe)(at.states)
-        actor_memory, outputs = jax.vmap(actor.policy.network)(at.memory[0], observation)
+        actor_memory, outputs = actor.policy.network(at.memory[0], observation)
         draw = actor.draw(outputs, noise)
         step = rollout.step(env, at.states, actor.action(draw), key, twins)
 
         critic_memory = bootstrap = None
         if critic is not None:
-            critic_memory, values = jax.vmap(critic)(at.memory[1], observation)
+            critic_memory, values = critic(at.memory[1], observation)
             cut = (step.outcome.truncated | last) & ~step.outcome.terminated
 
             def look_ahead() -> Array:
-                _, values = jax.vmap(critic)(critic_memory, jax.vmap(env.observe)(step.reached))
+                _, values = critic(critic_memory, jax.vmap(env.observe)(step.reached))
                 return jnp.where(cut[:, None], values[..., 0], 0)
 
             bootstrap = jax.lax.cond(cut.any(), look_ahead, lambda: jnp.zeros_like(values[..., 0]))
@@ -88,13 +88,14 @@ def unroll(network: Any, memory: Any, observation: Observation | Pooled, ended: 
     if isinstance(observation, Pooled):
         return observation.through(network)
     if memory is None:
-        return jax.vmap(jax.vmap(lambda seen: network(None, seen)[1]))(observation)
+        return network(None, observation)[1]
 
     def advance(memory: Any, given: tuple[Observation, Array]) -> tuple[Any, Array]:
         memory, outputs = network(memory, given[0])
-        return rollout.where(given[1], network.start(len(outputs)), memory), outputs
+        return rollout.where(given[1], network.start(outputs.shape[1]), memory), outputs
 
-    return jax.vmap(lambda memory, *row: jax.lax.scan(advance, memory, row)[1])(memory, observation, ended)
+    steps = jax.tree.map(lambda x: x.swapaxes(0, 1), (observation, ended))
+    return jax.lax.scan(advance, memory, steps)[1].swapaxes(0, 1)
 
 
 def advantages(

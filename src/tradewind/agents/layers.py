@@ -1,7 +1,7 @@
 """The parts of networks. Their weights are float32 wherever they run."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 import equinox as eqx
@@ -30,6 +30,9 @@ class Dense(eqx.Module):
             return jnp.stack([x @ row for row in self.weight], axis=-1) + self.bias
         return jnp.inner(x, self.weight) + self.bias
 
+    def of_columns(self, x: Array) -> Array:
+        return self.weight @ x + self.bias[:, None]
+
 
 class MLP(eqx.Module):
     layers: tuple[Dense, ...]
@@ -49,13 +52,21 @@ class MLP(eqx.Module):
         """`key` turns dropout on."""
         return self.after_first(self.layers[0](x), key)
 
-    def after_first(self, x: Array, key: Array | None = None) -> Array:
+    def by_column(self, x: Array, key: Array | None = None) -> Array:
+        """The same with the rows along the last axis, which on a CPU is twice as quick for many short rows."""
+        first = self.layers[0]
+        hidden = jnp.inner(first.weight, x.reshape(-1, x.shape[-1])) + first.bias[:, None]
+        return self.after_first(hidden, key, Dense.of_columns).T.reshape(*x.shape[:-1], -1)
+
+    def after_first(
+        self, x: Array, key: Array | None = None, apply: Callable[[Dense, Array], Array] = Dense.__call__
+    ) -> Array:
         """The outputs, from those of the first layer."""
         for depth, layer in enumerate(self.layers[1:]):
             x = getattr(jax.nn, self.activation)(x)
             if key is not None and self.dropout:
                 x = eqx.nn.Dropout(self.dropout)(x, key=jax.random.fold_in(key, depth))
-            x = layer(x)
+            x = apply(layer, x)
         return x
 
 
@@ -95,5 +106,5 @@ class SelfAttention(eqx.Module):
     def __call__(self, x: Array, visible: Array) -> Array:
         """For each row, a weighted mean over the `visible` rows."""
         queries, keys, values = jnp.split(self.projection(x), 3, axis=-1)
-        scores = queries @ keys.T / keys.shape[-1] ** 0.5
-        return jax.nn.softmax(jnp.where(visible, scores, -1e9)) @ values
+        scores = queries @ keys.mT / keys.shape[-1] ** 0.5
+        return jax.nn.softmax(jnp.where(visible[..., None, :], scores, -1e9)) @ values

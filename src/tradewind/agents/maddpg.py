@@ -26,9 +26,9 @@ class Team(eqx.Module):
         return None
 
     def __call__(self, memory: None, observation: Observation) -> tuple[None, Array]:
-        group = (observation.active.cumsum() - 1) % len(self.actors)
+        group = (observation.active.cumsum(axis=-1) - 1) % len(self.actors)
         actions = (actor(None, observation)[1] for actor in self.actors)
-        own: Any = sum(jnp.where(group[:, None] == k, action, 0) for k, action in enumerate(actions))
+        own: Any = sum(jnp.where(group[..., None] == k, action, 0) for k, action in enumerate(actions))
         return None, own
 
 

@@ -16,7 +16,10 @@ Kind = Literal["shared", "flat", "lstm", "attention"]
 
 
 class Network(eqx.Module):
-    """Maps memory and an observation to new memory and [slot, outputs]. `key` turns dropout on."""
+    """Maps memory and an observation to new memory and [slot, outputs]. `key` turns dropout on.
+
+    Observations may have leading axes. That is quicker than `vmap`, which lays the products out badly.
+    """
 
     def start(self, slots: int) -> Any:
         return None
@@ -25,9 +28,9 @@ class Network(eqx.Module):
         raise NotImplementedError
 
 
-def _rows(slots: Array, shared: Array, *more: Array) -> Array:
+def side_by_side(slots: Array, shared: Array, *more: Array) -> Array:
     """The inputs of each slot, side by side."""
-    return jnp.concatenate([slots, jnp.broadcast_to(shared, (len(slots), len(shared))), *more], axis=1)
+    return jnp.concatenate([slots, shared[..., None, :].repeat(slots.shape[-2], axis=-2), *more], axis=-1)
 
 
 class Shared(Network):
@@ -36,7 +39,7 @@ class Shared(Network):
     mlp: MLP
 
     def __call__(self, memory: Any, observation: Observation, key: Array | None = None) -> tuple[Any, Array]:
-        return memory, self.mlp(_rows(observation.slots, observation.shared), key)
+        return memory, self.mlp.by_column(side_by_side(observation.slots, observation.shared), key)
 
 
 class Flat(Network):
@@ -47,8 +50,8 @@ class Flat(Network):
     """Rows of outputs."""
 
     def __call__(self, memory: Any, observation: Observation, key: Array | None = None) -> tuple[Any, Array]:
-        outputs = self.mlp(jnp.concatenate([observation.slots.ravel(), observation.shared]), key)
-        return memory, outputs.reshape(self.slots, -1)
+        inputs = jnp.concatenate([jax.lax.collapse(observation.slots, -2), observation.shared], axis=-1)
+        return memory, self.mlp(inputs, key).reshape(*inputs.shape[:-1], self.slots, -1)
 
 
 class Recurrent(Network):
@@ -67,9 +70,11 @@ class Recurrent(Network):
 
     def __call__(self, memory: Any, observation: Observation, key: Array | None = None) -> tuple[Any, Array]:
         slots, shared, active = observation
-        new = self.cell(memory, _rows(slots[:, : self.remembered[0]], shared[: self.remembered[1]]))
-        memory = jax.tree.map(lambda new, old: jnp.where(active[:, None], new, old), new, memory)
-        return memory, self.mlp(_rows(slots, shared, memory[0]), key)
+        new = self.cell(
+            memory, side_by_side(slots[..., : self.remembered[0]], shared[..., : self.remembered[1]])
+        )
+        memory = jax.tree.map(lambda new, old: jnp.where(active[..., None], new, old), new, memory)
+        return memory, self.mlp.by_column(side_by_side(slots, shared, memory[0]), key)
 
 
 class Attentive(Network):
@@ -80,7 +85,9 @@ class Attentive(Network):
 
     def __call__(self, memory: Any, observation: Observation, key: Array | None = None) -> tuple[Any, Array]:
         slots, shared, active = observation
-        return memory, self.mlp(_rows(slots, shared, self.attention(_rows(slots, shared), active)), key)
+        return memory, self.mlp.by_column(
+            side_by_side(slots, shared, self.attention(side_by_side(slots, shared), active)), key
+        )
 
 
 def network(

@@ -16,7 +16,7 @@ from jax import Array
 from tradewind.agents import experience, optimise
 from tradewind.agents.batches import Pooled, deal, to_rows
 from tradewind.agents.experience import Experience, Learner, Position, unroll
-from tradewind.agents.explorers import explorer
+from tradewind.agents.explorers import Explorer, explorer
 from tradewind.agents.networks import Kind, Network, network
 from tradewind.agents.params import param
 from tradewind.agents.policies import Greedy, Squashed
@@ -26,7 +26,7 @@ from tradewind.errors import UserError
 
 class State(NamedTuple):
     learner: Learner
-    optimiser: Any
+    optimisers: tuple[Any, Any]
     position: Position
 
     @property
@@ -85,7 +85,7 @@ class PPO(eqx.Module):
             critic = network(self.network, spec, self.hidden, 1, critic_key)
         learner = Learner(explorer(policy, spec, self.noise), critic)
         position = experience.start(env, learner, start_key, self.environments, self.twins)
-        return State(learner, optimise.start(learner), position)
+        return State(learner, (optimise.start(learner.actor), optimise.start(critic)), position)
 
     def update(self, env: Env, state: State, key: Array, progress: Array) -> tuple[State, Metrics]:
         (gather_key, deal_key), memory = jax.random.split(key), state.position.memory
@@ -94,28 +94,38 @@ class PPO(eqx.Module):
         )
         lesson = self._judge(env.spec, state.learner, memory, seen)
 
-        # Decay is for the networks. It would pull the noise toward a deviation of 1.
-        decay = jax.tree.map(
-            lambda part: self.weight_decay if isinstance(part, Network) else 0.0,
-            state.learner,
-            is_leaf=lambda part: isinstance(part, Network),
-        )
+        rows, length = lesson.ended.shape
+        size = max(self.batch // length, 1)
+        batches = deal(deal_key, rows, size, self.epochs) if size < rows else None
         rate = self.learning_rate * (1 - progress)
 
-        def learn(carry: tuple[Learner, Any], rows: Array | slice) -> tuple[tuple[Learner, Any], Array]:
-            learner, optimiser = carry
-            batch = jax.tree.map(lambda x: x[rows], (memory, lesson))
-            loss, gradients = jax.value_and_grad(self._loss)(learner, *batch)
-            carry = optimise.descend(learner, gradients, optimiser, rate, decay=decay, max_norm=self.max_norm)
-            return carry, loss
+        def fit(loss: Any, weights: Any, optimiser: Any, memory: Any) -> tuple[Any, Any, Array]:
+            # Decay is for the networks. It would pull the noise toward a deviation of 1.
+            decay = jax.tree.map(
+                lambda part: self.weight_decay if isinstance(part, Network) else 0.0,
+                weights,
+                is_leaf=lambda part: isinstance(part, Network),
+            )
 
-        rows, length = lesson.ended.shape
-        size, carry = max(self.batch // length, 1), (state.learner, state.optimiser)
-        if size >= rows:
-            carry, losses = jax.lax.scan(lambda c, _: learn(c, slice(None)), carry, length=self.epochs)
-        else:
-            carry, losses = jax.lax.scan(learn, carry, deal(deal_key, rows, size, self.epochs))
-        return State(*carry, position), {"reward": seen.outcome.reward.mean(), "loss": losses.mean()}
+            def learn(carry: Any, rows: Array | None) -> tuple[Any, Array]:
+                batch = jax.tree.map(lambda x: x if rows is None else x[rows], (memory, lesson))
+                value, gradients = jax.value_and_grad(loss)(carry[0], *batch)
+                return optimise.descend(
+                    carry[0], gradients, carry[1], rate, decay=decay, max_norm=self.max_norm
+                ), value
+
+            steps = self.epochs if batches is None else len(batches)
+            (weights, optimiser), losses = jax.lax.scan(learn, (weights, optimiser), batches, steps)
+            return weights, optimiser, losses.mean()
+
+        # The actor and the critic learn in loops of their own, so that two cores can take one each.
+        (actor, critic), (actor_optimiser, critic_optimiser) = state.learner, state.optimisers
+        actor, actor_optimiser, loss = fit(self._regret, actor, actor_optimiser, memory[0])
+        if critic is not None:
+            critic, critic_optimiser, error = fit(_error, critic, critic_optimiser, memory[1])
+            loss += error
+        state = State(Learner(actor, critic), (actor_optimiser, critic_optimiser), position)
+        return state, {"reward": seen.outcome.reward.mean(), "loss": loss}
 
     def _by_part(self, by_slot: Array | float, active: Array) -> Array:
         kept = jnp.where(active, by_slot, 0)
@@ -147,19 +157,20 @@ class PPO(eqx.Module):
         before = self._by_part(learner.actor.log_probability(seen.outputs, seen.draw), active)
         return Lesson(observation, breaks, *to_rows((seen.draw, before, standard, advantage + values), twins))
 
-    def _loss(self, learner: Learner, memory: tuple[Any, Any], lesson: Lesson) -> Array:
-        actor, active = learner.actor, lesson.observation.active
-        outputs = unroll(actor.policy.network, memory[0], lesson.observation, lesson.ended)
+    def _regret(self, actor: Explorer, memory: Any, lesson: Lesson) -> Array:
+        active = lesson.observation.active
+        outputs = unroll(actor.policy.network, memory, lesson.observation, lesson.ended)
         change = self._by_part(actor.log_probability(outputs, lesson.draw), active) - lesson.log_probability
         ratio = jnp.exp(jnp.minimum(change, 10))
         clipped = ratio.clip(1 - self.clip, 1 + self.clip)
         gain = jnp.minimum(ratio * lesson.advantage, clipped * lesson.advantage)
         gain += self.entropy * self._by_part(actor.entropy(outputs), active)
-        loss = -_mean(gain, self._by_part(1.0, active) > 0)
-        if learner.critic is None:
-            return loss
-        values = unroll(learner.critic, memory[1], lesson.observation, lesson.ended)[..., 0]
-        return loss + ((values - lesson.target) ** 2).mean() / 2
+        return -_mean(gain, self._by_part(1.0, active) > 0)
+
+
+def _error(critic: Network, memory: Any, lesson: Lesson) -> Array:
+    values = unroll(critic, memory, lesson.observation, lesson.ended)[..., 0]
+    return ((values - lesson.target) ** 2).mean() / 2
 
 
 def _mean(x: Array, counted: Array) -> Array:

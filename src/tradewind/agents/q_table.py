@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
-from jax import Array, vmap
+from jax import Array
 
 from tradewind.agents.bellman import mean, outputs
 from tradewind.agents.choices import Chooser, taken
-from tradewind.agents.networks import Network
+from tradewind.agents.networks import Network, side_by_side
 from tradewind.agents.params import param
 from tradewind.agents.policies import Greedy
 from tradewind.agents.protocol import Observation, Spec
@@ -33,21 +33,20 @@ class Tables(Network):
 
     def cells(self, observation: Observation) -> Array:
         """[slot, table]. The bins are equally likely for a standard normal input."""
-        shared = jnp.broadcast_to(observation.shared, (len(observation.slots), len(observation.shared)))
-        inputs = jnp.concatenate([observation.slots, shared], axis=1)
+        inputs = side_by_side(observation.slots, observation.shared)
         bins: Any = sum(
             (inputs > NormalDist().inv_cdf(k / self.bins)).astype(jnp.int32) for k in range(1, self.bins)
         )
         cells, first = [], 0
         for group in self.groups:
             cells.append(
-                first + sum(bins[:, column] * self.bins**place for place, column in enumerate(group))
+                first + sum(bins[..., column] * self.bins**place for place, column in enumerate(group))
             )
             first += self.bins ** len(group)
-        return jnp.stack(cells, axis=1)
+        return jnp.stack(cells, axis=-1)
 
     def __call__(self, memory: Any, observation: Observation, key: Array | None = None) -> tuple[Any, Array]:
-        return memory, jnp.asarray(self.values)[self.cells(observation)].sum(axis=1)
+        return memory, jnp.asarray(self.values)[self.cells(observation)].sum(axis=-2)
 
 
 class Learner(NamedTuple):
@@ -88,7 +87,7 @@ class QTable(Chooser):
         )
 
         # Each entry moves by its mean error, so that one met often in a batch does not overshoot.
-        entries = vmap(tables.cells)(batch.observation), batch.choice[..., None]
+        entries = tables.cells(batch.observation), batch.choice[..., None]
         zeros = jnp.zeros_like(tables.values)
         totals = zeros.at[entries].add(jnp.where(active, error, 0)[..., None])
         visits = zeros.at[entries].add(active[..., None].astype(zeros.dtype))

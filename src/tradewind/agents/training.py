@@ -12,7 +12,7 @@ from jax import Array
 
 from tradewind.agents.protocol import Agent, Env
 from tradewind.errors import UserError
-from tradewind.runtime import cache_compilations, compile_once
+from tradewind.runtime import cache_compilations, compile_once, quick_jit
 
 CURVE_POINTS = 50
 CURVES = ("reward", "loss")
@@ -61,12 +61,12 @@ def _advance(agent: Agent, env: Env, key: Array, point: Checkpoint, bounds: Arra
 
 
 @functools.cache
-def _programs(axes: Any) -> tuple[Callable[..., Checkpoint], Callable[..., Checkpoint]]:
-    begin, advance = _begin, _advance
-    if axes is not None:
-        axes = jax.tree.unflatten(*axes)
-        begin, advance = jax.vmap(begin, (*axes, 0, 0)), jax.vmap(advance, (*axes, 0, 0, None))
+def _programs(axes: Any, brief: bool) -> tuple[Callable[..., Checkpoint], Callable[..., Checkpoint]]:
     # Donation lets a replay buffer be updated in place.
+    if axes is None:
+        return quick_jit(_begin), (quick_jit if brief else jax.jit)(_advance, donate_argnums=3)
+    axes = jax.tree.unflatten(*axes)
+    begin, advance = jax.vmap(_begin, (*axes, 0, 0)), jax.vmap(_advance, (*axes, 0, 0, None))
     return jax.jit(begin), jax.jit(advance, donate_argnums=3)
 
 
@@ -95,7 +95,7 @@ def train(
     """
     cache_compilations()
     total, env = int(agent.updates()), jax.device_put(env)
-    begin, advance = _programs(_hashable(axes))
+    begin, advance = _programs(_hashable(axes), getattr(agent, "brief", False))
     point = begin(agent, env, key, policy) if resume is None else jax.tree.map(jnp.array, resume)
     compile_once(advance, agent, env, key, point, np.zeros(3, np.int32))
     done, count = int(np.max(point.done)), 1

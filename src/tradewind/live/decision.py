@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from tradewind.data.market import Market
-from tradewind.runtime import cache_compilations, exact
+from tradewind.runtime import cache_compilations, exact, quick_jit
 from tradewind.settings.live import LiveSettings
 from tradewind.sim.records import Account, Orders
 from tradewind.sim.rules import Rules, check_names
@@ -20,7 +20,7 @@ from tradewind.strategy.model import Model
 from tradewind.strategy.replay import Leg
 
 
-@jax.jit
+@quick_jit
 def _decide(strategy: Strategy, rules: Rules, tape: Tape, account: Account, memory: Any) -> Orders:
     frame = tape.at(0)
     return plan(rules, account, frame.bar, strategy.decide(memory, rules, frame, account)[1])

@@ -7,12 +7,12 @@ from tradewind.live.batch import add_flattening
 from tradewind.live.clerk import EXPIRED
 from tradewind.live.journal import CANCELLED, FILLED, OPEN, PLANNED, SKIPPED, Journal
 from tradewind.live.state import State
-from tradewind.runtime import exact
+from tradewind.runtime import exact, quick_jit
 from tradewind.sim.records import Bar, Fills, Orders, Reason
 from tradewind.sim.rules import Rules
 from tradewind.sim.step import fill
 
-_fill = jax.jit(fill)
+_fill = quick_jit(fill)
 _AT_THE_FILL = Reason.NO_BAR | Reason.VOLUME_CAP | Reason.CASH | Reason.MIN_TRADE
 
 

@@ -12,7 +12,7 @@ from tradewind.live.brokers.base import Broker, Positions
 from tradewind.live.journal import FILLED, OPEN, TOO_SMALL, Order
 from tradewind.live.sizing import split_ratio
 from tradewind.live.state import State
-from tradewind.runtime import exact
+from tradewind.runtime import exact, quick_jit
 from tradewind.settings.live import SafetySettings
 from tradewind.sim.records import Account, Bar, Fills, Reason
 from tradewind.sim.rules import Rules
@@ -23,7 +23,7 @@ HELD_BACK = np.int32(Reason.VOLUME_CAP)
 
 _FEE_IN_KIND = 0.015  # exchanges take their fee in the coin that was bought, which is no news
 _NEARLY = 0.9
-_book = jax.jit(book)
+_book = quick_jit(book)
 
 
 class NotNow(Exception):

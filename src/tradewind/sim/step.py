@@ -5,12 +5,14 @@
     account = book(rules, account, fills, bar[t + 1])
 
 Training batches these in float32, backtests scan them in float64, and live trading swaps `fill` for a broker.
+Gradients treat the two last trims, for costs and for cash, as given: the weights have been fitted to the leverage by then.
 """
 
 import jax.numpy as jnp
 from jax import Array
 from jax.lax import stop_gradient
 
+from tradewind.runtime import seam
 from tradewind.sim import risk
 from tradewind.sim.costs import fill_price, fixed_fee, variable_fee, whole_lots
 from tradewind.sim.records import Account, Bar, Decision, Fills, Orders, Reason, flag
@@ -48,7 +50,7 @@ def plan(rules: Rules, account: Account, bar: Bar, decision: Decision) -> Orders
     reasons |= flag(Reason.ROOM_FOR_COSTS, roomy != units)
     units, why = _sendable(rules, account, bar, roomy)
     credit = (rules.leverage - 1) * jnp.maximum(account.equity, 0)
-    return Orders(units, wanted, reasons | why, held, account.cash + credit)
+    return Orders(seam(units), wanted, reasons | why, held, account.cash + credit)
 
 
 def _sendable(rules: Rules, account: Account, bar: Bar, units: Array) -> tuple[Array, Array]:
@@ -88,7 +90,7 @@ def _leave_room(rules: Rules, account: Account, bar: Bar, units: Array) -> Array
     )
     asked = jnp.abs(opening) * bar.close + rules.leverage * cost(opening)
     scale = risk.fraction(rules.leverage * account.equity - kept.sum(), asked.sum())
-    return units - opening * (1 - scale)
+    return units - opening * (1 - stop_gradient(scale))
 
 
 def fill(rules: Rules, orders: Orders, bar: Bar) -> Fills:
@@ -114,7 +116,7 @@ def fill(rules: Rules, orders: Orders, bar: Bar) -> Fills:
     spent = rest * price + variable_fee(rules, price, rest) + fixed_fee(rules, units)
     asked = buying * price + variable_fee(rules, price, buying)
     rounding = 1 - 64 * jnp.finfo(price.dtype).eps  # so that the sum of the fills cannot overdraw
-    scale = risk.fraction((orders.cash - spent.sum()) * rounding, asked.sum())
+    scale = stop_gradient(risk.fraction((orders.cash - spent.sum()) * rounding, asked.sum()))
     short_of_cash = (buying > 0) & (scale < 1)
     units = jnp.where(short_of_cash, rest + whole_lots(rules, buying * scale), units)
     reasons |= flag(Reason.CASH, short_of_cash & (scale < 1 - _DUST))
