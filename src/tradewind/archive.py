@@ -1,5 +1,6 @@
 """The container of every model file: named arrays and one JSON header, in safetensors. No pickle."""
 
+import functools
 import hashlib
 import json
 from collections.abc import Mapping
@@ -22,6 +23,7 @@ class Archive(NamedTuple):
     arrays: dict[str, np.ndarray]
 
 
+@functools.cache
 def versions() -> dict[str, str]:
     """The versions of the packages that decide a result."""
     return {name: version(name) for name in ("tradewind", "jax", "optax", "equinox", "numpy", "pandas")}

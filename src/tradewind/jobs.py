@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import importlib
 import os
 import signal
@@ -100,7 +101,7 @@ class _Deferred(Future[Any]):
 def _executor(workers: int) -> Any:
     # loky spawns, so JAX's threads are safe; it needs no `__main__` guard, and keeps workers warm for the next study.
     return loky.get_reusable_executor(
-        workers, timeout=120, initializer=_die_with, initargs=(os.getpid(),), env=_WORKER_ENVIRONMENT
+        workers, timeout=120, initializer=_become_worker, initargs=(os.getpid(),), env=_WORKER_ENVIRONMENT
     )
 
 
@@ -126,12 +127,13 @@ def _import(module: str) -> None:
     importlib.import_module(module)
 
 
-def _die_with(parent: int) -> None:
+def _become_worker(parent: int) -> None:
     def watch() -> None:
         with contextlib.suppress(psutil.Error):
             psutil.Process(parent).wait()
         os._exit(1)
 
+    gc.set_threshold(200_000)  # as in `__main__`
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
     threading.Thread(target=watch, daemon=True).start()
 

@@ -1,22 +1,19 @@
-"""The functions behind `run`, `tune` and `demo`."""
+"""The functions behind `run`, `tune` and `demo`. They start the workers first, so that all import at once."""
+
+from __future__ import annotations
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from tradewind import jobs
-from tradewind.data.load import Data, load
-from tradewind.report.results import FILES, Results
 from tradewind.settings.study import RunSettings, TuneSettings
-from tradewind.strategy.inputs import prepare
-from tradewind.study import folder, walk
-from tradewind.study.conclude import conclude, preflight
-from tradewind.study.curves import to_tensorboard
-from tradewind.study.progress import showing
-from tradewind.study.school import worker_count
+from tradewind.study import staff
+
+if TYPE_CHECKING:
+    from tradewind.data.load import Data
+    from tradewind.report.results import Results
 
 Place = str | Path | None
-MODEL, TUNED = "model.tw", "tuned.toml"
 
 
 def run(
@@ -53,44 +50,24 @@ def tune(
 
 def demo(*, out: Place = None, overwrite: bool = False, quiet: bool = False, **settings: Any) -> Results:
     """A whole study on the 20 large US stocks that ship with skfolio. It needs no network."""
+    command = None if settings else "tradewind demo"
+    resolved = RunSettings.resolve(settings.pop("config", None), **{"test_start": "2019-01-01"} | settings)
+    staff.call_in(resolved)
     from skfolio.datasets import load_sp500_dataset
+
+    from tradewind.data.load import load
 
     market = load(load_sp500_dataset().loc["2005":])
     bias = "These stocks were picked with hindsight, so survivorship bias flatters every strategy here."
-    market = replace(market, warnings=(*market.warnings, bias))
-    command = None if settings else "tradewind demo"
-    resolved = RunSettings.resolve(settings.pop("config", None), **{"test_start": "2019-01-01"} | settings)
-    return _study(market, resolved, out, overwrite, quiet, command)
+    return _study(
+        replace(market, warnings=(*market.warnings, bias)), resolved, out, overwrite, quiet, command
+    )
 
 
 def _study(
     data: Data, settings: RunSettings, out: Place, overwrite: bool, quiet: bool, command: str | None = None
 ) -> Results:
-    search, outputs = None, [*FILES, MODEL]
-    if isinstance(settings, TuneSettings):
-        from tradewind.study import tuning
+    staff.call_in(settings)
+    from tradewind.study.conduct import conduct
 
-        search = tuning.search
-        outputs.append(TUNED)
-    with folder.claim(out, outputs, overwrite) as store, showing(quiet) as progress:
-        jobs.warm_up(worker_count(settings, 2 * settings.seeds * settings.blocks), "tradewind.study.worker")
-        if settings.forecasters:
-            progress.say("Fitting forecasters.")
-        inputs = prepare(data, settings)
-        preflight(inputs)
-        contest = walk.walk(inputs, store, progress, search)
-        if settings.predicts:
-            from tradewind.study.ablation import appraise
-
-            contest = appraise(contest, store, progress, search)
-        results = conclude(contest, data, progress, command=command)
-        if settings.tensorboard:
-            to_tensorboard(results.model, settings.tensorboard)
-        if out is not None:
-            _ = results.charts  # results are lazy, and a failure must not cost the old files
-            folder.clear(Path(out), outputs)
-            results.model.save(Path(out, MODEL))
-            if search:
-                tuning.write_config(Path(out, TUNED), settings, contest)
-            results.save(Path(out))
-    return results
+    return conduct(data, settings, out, overwrite, quiet, command)

@@ -25,7 +25,7 @@ from tradewind.strategy.model import Model
 from tradewind.strategy.own import Weights
 from tradewind.strategy.replay import Leg
 from tradewind.study import folder
-from tradewind.study.api import MODEL, Place
+from tradewind.study.api import Place
 from tradewind.study.conclude import conclude
 
 _WIDE = 100
@@ -54,7 +54,7 @@ def backtest(
     if baseline is not None and not is_baseline(baseline):
         raise unknown("baseline", baseline, [*STANDARD, "cash", "signal:COLUMN"])
     with folder.claim(out, FILES, overwrite, resumes=False):
-        if out is not None and Path(out, MODEL).exists() and Path(out, folder.FINISHED).exists():
+        if out is not None and Path(out, folder.MODEL).exists() and Path(out, folder.FINISHED).exists():
             raise UserError(f"{out} holds a study and its model. Give the backtest another --out.")
         if model is not None:
             contest = _of_model(deploy.open_model(model), data, config, settings)

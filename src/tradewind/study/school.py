@@ -30,6 +30,7 @@ from tradewind.study import worker
 from tradewind.study.choices import spec_of
 from tradewind.study.folder import Store
 from tradewind.study.progress import Progress
+from tradewind.study.staff import worker_count
 
 STAGES = 4
 """Points on the validation curve."""
@@ -214,14 +215,6 @@ def _inherit(parent: Learner | None, seed: int, block: int) -> Any:
     return jax.tree.map(
         lambda leaf: leaf[seed % parent.seeds * parent.blocks + block % parent.blocks], parent.policies
     )
-
-
-def worker_count(settings: Any, jobs_to_run: int, data_bytes: int = 0) -> int:
-    if settings.device == "gpu" or settings.cluster:
-        return 1
-    if settings.workers is None and settings.agent == ("direct",) and jobs_to_run <= 8:
-        return 1  # these take less time than a process takes to start
-    return min(settings.workers or jobs.affordable_workers(data_bytes), jobs_to_run)
 
 
 @contextlib.contextmanager
