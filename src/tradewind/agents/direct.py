@@ -51,7 +51,7 @@ class Direct(eqx.Module):
     def update(self, env: Env, state: State, key: Array, progress: Array) -> tuple[State, Metrics]:
         def loss(policy: Squashed) -> tuple[Array, Array]:
             keys = jax.random.split(key, self.episodes)
-            rewards = play(env, policy, keys, dropout=self.dropout > 0).rewards.T
+            rewards = play(env, policy, keys, dropout=self.dropout > 0).rewards.swapaxes(0, 1)
             # A problem may score a batch of [episode, step] rewards itself, as a risk measure does.
             objective = getattr(env, "objective", lambda rewards: rewards.mean())
             return -objective(rewards), rewards.mean()

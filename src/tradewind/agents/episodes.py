@@ -33,7 +33,7 @@ def play(env: Env, policy: Any, key: Array, *, dropout: bool = False) -> Episode
         state, memory, running = carry
         memory, action = policy(memory, each(env.observe)(state), *([keys.ravel()[0]] if dropout else []))
         following, outcome = each(env.step)(state, action, keys[..., 1])
-        reward = jnp.where(running, outcome.reward, 0)
+        reward = each(lambda on, earned: jnp.where(on, earned, 0))(running, outcome.reward)
         running &= ~(outcome.terminated | outcome.truncated)
         return (following, memory, running), (state, action, reward)
 

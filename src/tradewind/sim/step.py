@@ -5,7 +5,7 @@
     account = book(rules, account, fills, bar[t + 1])
 
 Training batches these in float32, backtests scan them in float64, and live trading swaps `fill` for a broker.
-Gradients treat the two last trims, for costs and for cash, as given: the weights have been fitted to the leverage by then.
+Gradients take the last two trims, for costs and for cash, as given: by then the weights fit the leverage.
 """
 
 import jax.numpy as jnp
