@@ -13,21 +13,23 @@ from tradewind.files import user_dir
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_QUICKLY: dict[str, Any] = {
+_WIDE = {"xla_cpu_prefer_vector_width": 512}
+_QUICKLY: dict[str, Any] = _WIDE | {
     "xla_backend_optimization_level": 1,
     "xla_cpu_parallel_codegen_split_count": 1,
-    "xla_cpu_prefer_vector_width": 512,
     "xla_disable_hlo_passes": "cse_barrier_expander",  # it would remove each `seam` before kernels are formed
 }
 if jax.__version_info__ < (0, 11):  # later versions have only the new emitters
     _QUICKLY["xla_cpu_use_fusion_emitters"] = False
 
 
-def quick_jit(function: F, **how: Any) -> F:
-    """`jax.jit` for a CPU program of many small kernels, which takes longer to compile than to run.
+def cpu_jit(function: F, **how: Any) -> F:
+    """`jax.jit` for a whole program on the CPU. No other program can call it."""
+    return jax.jit(function, compiler_options=_WIDE, **how)  # type: ignore[return-value]
 
-    It compiles in under half the time. Large arrays run slower, and no other program can call this one.
-    """
+
+def quick_jit(function: F, **how: Any) -> F:
+    """`cpu_jit` in under half the time, for a program that runs briefly. Large arrays run slower."""
     return jax.jit(function, compiler_options=_QUICKLY, **how)  # type: ignore[return-value]
 
 

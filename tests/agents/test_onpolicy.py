@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from tests.agents.problems import MENU, Harvest, Recall, Target, episodes, mean_action, mean_reward
-from tradewind.agents import registry, rollout, training
-from tradewind.agents.batches import Pooled, deal
-from tradewind.agents.experience import advantages, unroll
+from tradewind.agents import pooling, registry, rollout, training
+from tradewind.agents.batches import deal
+from tradewind.agents.experience import advantages
 from tradewind.agents.networks import network
 from tradewind.agents.protocol import Observation, Spec
 from tradewind.errors import UserError
@@ -123,23 +123,28 @@ def test_twins_share_their_luck_and_restart_together():
     assert (x[0] == x[1]).all() and (x[2] == x[3]).all() and (x[0] != x[2]).all()
 
 
-@pytest.mark.parametrize("own", [(2, 1), (0, 0)])
-def test_pooling_twins_inputs_changes_neither_outputs_nor_gradients(own):
-    spec, rng = Spec(3, 5, 2, 1, MENU, 8), np.random.default_rng(0)
+@pytest.mark.parametrize(
+    ("own", "unmoved", "common"), [((2, 1), (), 10), ((3, 1), (1,), 10), ((0, 0), (), 0)]
+)
+def test_pooling_twins_inputs_changes_neither_outputs_nor_gradients(own, unmoved, common):
+    spec, rng = Spec(3, 5, 2, 1, MENU, 8, own=own, unmoved=unmoved), np.random.default_rng(0)
     slots, shared = rng.standard_normal((6, 4, 3, 5), np.float32), rng.standard_normal((6, 4, 2), np.float32)
     if any(own):
-        slots[..., :3], shared[..., :1] = slots[:, :1, :, :3], shared[:, :1, :1]
-    seen = Observation(slots, shared, np.ones((6, 4, 3), bool))
+        alike = [0, 1, 3] if unmoved else [0, 1, 2]
+        slots[..., alike], shared[..., :1] = slots[:, :1][..., alike], shared[:, :1, :1]
+    seen = Observation(slots.reshape(24, 3, 5), shared.reshape(24, 2), np.ones((24, 3), bool))
 
     @eqx.filter_jit
-    def loss_and_gradients(seen):
-        net = network("flat", spec, (8,), 2, KEY, gain=1.0)
-        return jax.value_and_grad(lambda net: jnp.cumsum(unroll(net, None, seen, None)).sum() / 100)(net)
+    def loss_and_gradients(pooled):
+        swap = (lambda net: pooling.swap(net, spec, 4)) if pooled else (lambda net: net)
+        inputs = pooling.parts(seen, spec, 4) if pooled else seen
+        net = swap(network("flat", spec, (8,), 2, KEY, gain=1.0))
+        loss, gradients = jax.value_and_grad(lambda net: jnp.cumsum(net(None, inputs)[1]).sum() / 100)(net)
+        return loss, swap(gradients)
 
-    pooled = Pooled.of(seen, replace(spec, own=own))
-    assert pooled.common.shape == (6, 1, 10 if any(own) else 0)
+    assert pooling.parts(seen, spec, 4).common.shape == (6, common)
     same = lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4)  # noqa: E731
-    jax.tree.map(same, loss_and_gradients(pooled), loss_and_gradients(seen))
+    jax.tree.map(same, loss_and_gradients(True), loss_and_gradients(False))
 
 
 def test_twins_must_divide_the_environments():

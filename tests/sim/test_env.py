@@ -10,6 +10,8 @@ import pytest
 from tests.sim.episodes import environment, play
 from tests.sim.ledger import market
 from tests.sim.test_invariants import COSTS, FINANCE, LIMITS, rough_market
+from tradewind.agents import pooling, rollout
+from tradewind.data import synthetic
 from tradewind.data.synthetic import from_closes
 
 
@@ -89,3 +91,14 @@ def test_ruin_terminates_and_the_clock_truncates(last, ended):
     _, outcomes = play(squeeze, [-1, 0, 0], [0, 0, 0], task="shares", short=True, reward="log_return")
     assert [(outcome.terminated, outcome.truncated) for outcome in outcomes] == [(False, False), ended]
     assert np.isfinite(outcomes[-1].reward)
+
+
+def test_twins_differ_only_in_the_inputs_that_the_spec_calls_their_own():
+    env = environment(synthetic.planted(60, 4), episode=8, task="scores")
+    states = rollout.reset(env, jax.random.key(0), copies=2, twins=2)
+    actions = jnp.array([[1, -1, 0, 0.5], [-1, 0, 1, 0]])[..., None]
+    seen = jax.vmap(env.observe)(rollout.step(env, states, actions, jax.random.key(1), twins=2).states)
+    first, second = (pooling.parts(jax.tree.map(lambda x, k=k: x[k:], seen), env.spec, 2) for k in (0, 1))
+    np.testing.assert_array_equal(first.common, second.common)
+    assert first.own.shape == (2, 2 * 4 + 1)
+    assert (first.own[0] != first.own[1]).sum() >= 5

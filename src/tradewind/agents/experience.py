@@ -7,9 +7,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from tradewind.agents import rollout
-from tradewind.agents.batches import Pooled
 from tradewind.agents.explorers import Explorer
 from tradewind.agents.networks import Network
+from tradewind.agents.pooling import Parts, Pooled, parts
 from tradewind.agents.protocol import Env, Observation, Outcome
 
 
@@ -32,7 +32,7 @@ class Position(NamedTuple):
 class Experience(NamedTuple):
     """Each field is [time, copy, ...]."""
 
-    observation: Observation
+    observation: Observation | Parts
     outputs: Array
     draw: Array
     outcome: Outcome
@@ -55,9 +55,15 @@ def gather(
     actor, critic = learner
     copies, slots = len(jax.tree.leaves(at.states)[0]), env.spec.slots
 
+    def observe(states: Any) -> Any:
+        observation = jax.vmap(env.observe)(states)
+        return (
+            parts(observation, env.spec, twins) if isinstance(actor.policy.network, Pooled) else observation
+        )
+
     def advance(at: Position, given: tuple[Array, Array, Array]) -> tuple[Position, Experience]:
         noise, key, last = given
-        observation = jax.vmap(env.observe)(at.states)
+        observation = observe(at.states)
         actor_memory, outputs = actor.policy.network(at.memory[0], observation)
         draw = actor.draw(outputs, noise)
         step = rollout.step(env, at.states, actor.action(draw), key, twins)
@@ -68,7 +74,7 @@ def gather(
             cut = (step.outcome.truncated | last) & ~step.outcome.terminated
 
             def look_ahead() -> Array:
-                _, values = critic(critic_memory, jax.vmap(env.observe)(step.reached))
+                _, values = critic(critic_memory, observe(step.reached))
                 return jnp.where(cut[:, None], values[..., 0], 0)
 
             bootstrap = jax.lax.cond(cut.any(), look_ahead, lambda: jnp.zeros_like(values[..., 0]))
@@ -83,10 +89,8 @@ def gather(
     )
 
 
-def unroll(network: Any, memory: Any, observation: Observation | Pooled, ended: Array) -> Array:
+def unroll(network: Any, memory: Any, observation: Observation | Parts, ended: Array) -> Array:
     """The outputs for observations of shape [row, step, ...], from each row's memory at its first step."""
-    if isinstance(observation, Pooled):
-        return observation.through(network)
     if memory is None:
         return network(None, observation)[1]
 

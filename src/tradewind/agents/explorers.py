@@ -4,6 +4,8 @@ An explorer turns noise and a network's [..., slot, outputs] into a *draw*, and 
 noise does not depend on the policy, so a whole rollout's is made at once.
 """
 
+from typing import Any
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -31,7 +33,11 @@ class Normal(eqx.Module):
 
     def log_probability(self, outputs: Array, draw: Array) -> Array:
         """[..., slot], up to a constant."""
-        return (-(((draw - outputs) * jnp.exp(-self.log_deviation)) ** 2) / 2 - self.log_deviation).sum(-1)
+        errors = jnp.unstack(draw - outputs, axis=-1)  # sums along so short an axis are slow
+        terms: Any = (
+            -((x * jnp.exp(-log)) ** 2) / 2 - log for x, log in zip(errors, self.log_deviation, strict=True)
+        )
+        return sum(terms)
 
     def entropy(self, outputs: Array) -> Array:
         """[..., slot], up to a constant."""

@@ -13,10 +13,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from tradewind.agents import experience, optimise
-from tradewind.agents.batches import Pooled, deal, to_rows
+from tradewind.agents import experience, optimise, pooling
+from tradewind.agents.batches import deal, take, to_rows
 from tradewind.agents.experience import Experience, Learner, Position, unroll
-from tradewind.agents.explorers import Explorer, explorer
+from tradewind.agents.explorers import explorer
 from tradewind.agents.networks import Kind, Network, network
 from tradewind.agents.params import param
 from tradewind.agents.policies import Greedy, Squashed
@@ -26,7 +26,7 @@ from tradewind.errors import UserError
 
 class State(NamedTuple):
     learner: Learner
-    optimisers: tuple[Any, Any]
+    optimiser: Any
     position: Position
 
     @property
@@ -37,7 +37,7 @@ class State(NamedTuple):
 class Lesson(NamedTuple):
     """Each field is [row, step, ...]. A *part* is a slot or, for the flat network, all slots as one."""
 
-    observation: Observation | Pooled
+    observation: Observation | pooling.Parts
     ended: Array
     draw: Array
     log_probability: Array
@@ -85,92 +85,80 @@ class PPO(eqx.Module):
             critic = network(self.network, spec, self.hidden, 1, critic_key)
         learner = Learner(explorer(policy, spec, self.noise), critic)
         position = experience.start(env, learner, start_key, self.environments, self.twins)
-        return State(learner, (optimise.start(learner.actor), optimise.start(critic)), position)
+        return State(learner, optimise.start(pooling.swap(learner, spec, self.twins)), position)
 
     def update(self, env: Env, state: State, key: Array, progress: Array) -> tuple[State, Metrics]:
         (gather_key, deal_key), memory = jax.random.split(key), state.position.memory
-        position, seen = experience.gather(
-            env, state.learner, state.position, gather_key, self.rollout, self.twins
-        )
-        lesson = self._judge(env.spec, state.learner, memory, seen)
+        learner = pooling.swap(state.learner, env.spec, self.twins)
+        position, seen = experience.gather(env, learner, state.position, gather_key, self.rollout, self.twins)
+        lesson = self._judge(learner, memory, seen)
 
-        rows, length = lesson.ended.shape
-        size = max(self.batch // length, 1)
-        batches = deal(deal_key, rows, size, self.epochs) if size < rows else None
+        # Decay is for the networks. It would pull the noise toward a deviation of 1.
+        decay = jax.tree.map(
+            lambda part: self.weight_decay if isinstance(part, Network) else 0.0,
+            learner,
+            is_leaf=lambda part: isinstance(part, Network),
+        )
         rate = self.learning_rate * (1 - progress)
 
-        def fit(loss: Any, weights: Any, optimiser: Any, memory: Any) -> tuple[Any, Any, Array]:
-            # Decay is for the networks. It would pull the noise toward a deviation of 1.
-            decay = jax.tree.map(
-                lambda part: self.weight_decay if isinstance(part, Network) else 0.0,
-                weights,
-                is_leaf=lambda part: isinstance(part, Network),
-            )
+        def learn(carry: tuple[Learner, Any], rows: Array | None) -> tuple[tuple[Learner, Any], Array]:
+            learner, optimiser = carry
+            batch = (memory, lesson) if rows is None else take((memory, lesson), rows)
+            loss, gradients = jax.value_and_grad(self._loss)(learner, *batch)
+            carry = optimise.descend(learner, gradients, optimiser, rate, decay=decay, max_norm=self.max_norm)
+            return carry, loss
 
-            def learn(carry: Any, rows: Array | None) -> tuple[Any, Array]:
-                batch = jax.tree.map(lambda x: x if rows is None else x[rows], (memory, lesson))
-                value, gradients = jax.value_and_grad(loss)(carry[0], *batch)
-                return optimise.descend(
-                    carry[0], gradients, carry[1], rate, decay=decay, max_norm=self.max_norm
-                ), value
-
-            steps = self.epochs if batches is None else len(batches)
-            (weights, optimiser), losses = jax.lax.scan(learn, (weights, optimiser), batches, steps)
-            return weights, optimiser, losses.mean()
-
-        # The actor and the critic learn in loops of their own, so that two cores can take one each.
-        (actor, critic), (actor_optimiser, critic_optimiser) = state.learner, state.optimisers
-        actor, actor_optimiser, loss = fit(self._regret, actor, actor_optimiser, memory[0])
-        if critic is not None:
-            critic, critic_optimiser, error = fit(_error, critic, critic_optimiser, memory[1])
-            loss += error
-        state = State(Learner(actor, critic), (actor_optimiser, critic_optimiser), position)
-        return state, {"reward": seen.outcome.reward.mean(), "loss": loss}
+        rows, length = lesson.ended.shape
+        size, carry = max(self.batch // length, 1), (learner, state.optimiser)
+        if size >= rows:
+            carry, losses = jax.lax.scan(learn, carry, length=self.epochs)
+        else:
+            carry, losses = jax.lax.scan(learn, carry, deal(deal_key, rows, size, self.epochs))
+        state = State(pooling.swap(carry[0], env.spec, self.twins), carry[1], position)
+        return state, {"reward": seen.outcome.reward.mean(), "loss": losses.mean()}
 
     def _by_part(self, by_slot: Array | float, active: Array) -> Array:
         kept = jnp.where(active, by_slot, 0)
         return kept.sum(axis=-1, keepdims=True) if self.network == "flat" else kept
 
-    def _judge(self, spec: Spec, learner: Learner, memory: tuple[Any, Any], seen: Experience) -> Lesson:
+    def _judge(self, learner: Learner, memory: tuple[Any, Any], seen: Experience) -> Lesson:
         outcome, active, flat = seen.outcome, seen.observation.active, self.network == "flat"
         ended = outcome.terminated | outcome.truncated
         rewards = outcome.reward[..., None] if flat else outcome.credit
 
         # A row is one copy's whole rollout if there is memory to carry along it, and otherwise a moment.
-        twins = None if jax.tree.leaves(memory) else self.twins
-        observation, breaks = to_rows((seen.observation, ended), twins)
-        observation = Pooled.of(observation, spec) if flat else observation
+        sets = None if jax.tree.leaves(memory) else self.environments // self.twins
+        observation, breaks = to_rows((seen.observation, ended), sets)
         values, bootstrap, trace = jnp.zeros_like(rewards), jnp.zeros(()), 1.0
         if learner.critic is not None and seen.bootstrap is not None:
             values = unroll(learner.critic, memory[1], observation, breaks)
-            values = (values if twins else values.swapaxes(0, 1)).reshape(rewards.shape)
+            values = (values if sets else values.swapaxes(0, 1)).reshape(rewards.shape)
             bootstrap, trace = seen.bootstrap, self.trace
         advantage = experience.advantages(rewards, values, bootstrap, ended[..., None], self.discount, trace)
 
         counted = self._by_part(1.0, active) > 0
         if self.twins > 1:  # what twins have in common was luck (Mao et al. 2019)
-            sets = advantage.reshape(self.rollout, -1, self.twins, advantage.shape[-1])
-            centred = (sets - sets.mean(axis=2, keepdims=True)).reshape(advantage.shape)
+            alike = advantage.reshape(self.rollout, -1, self.twins, advantage.shape[-1])
+            centred = (alike - alike.mean(axis=2, keepdims=True)).reshape(advantage.shape)
         else:
             centred = advantage - _mean(advantage, counted)
         standard = centred / (jnp.sqrt(_mean(centred**2, counted)) + 1e-8)
         before = self._by_part(learner.actor.log_probability(seen.outputs, seen.draw), active)
-        return Lesson(observation, breaks, *to_rows((seen.draw, before, standard, advantage + values), twins))
+        return Lesson(observation, breaks, *to_rows((seen.draw, before, standard, advantage + values), sets))
 
-    def _regret(self, actor: Explorer, memory: Any, lesson: Lesson) -> Array:
-        active = lesson.observation.active
-        outputs = unroll(actor.policy.network, memory, lesson.observation, lesson.ended)
+    def _loss(self, learner: Learner, memory: tuple[Any, Any], lesson: Lesson) -> Array:
+        actor, active = learner.actor, lesson.observation.active
+        outputs = unroll(actor.policy.network, memory[0], lesson.observation, lesson.ended)
         change = self._by_part(actor.log_probability(outputs, lesson.draw), active) - lesson.log_probability
         ratio = jnp.exp(jnp.minimum(change, 10))
         clipped = ratio.clip(1 - self.clip, 1 + self.clip)
         gain = jnp.minimum(ratio * lesson.advantage, clipped * lesson.advantage)
         gain += self.entropy * self._by_part(actor.entropy(outputs), active)
-        return -_mean(gain, self._by_part(1.0, active) > 0)
-
-
-def _error(critic: Network, memory: Any, lesson: Lesson) -> Array:
-    values = unroll(critic, memory, lesson.observation, lesson.ended)[..., 0]
-    return ((values - lesson.target) ** 2).mean() / 2
+        loss = -_mean(gain, self._by_part(1.0, active) > 0)
+        if learner.critic is None:
+            return loss
+        values = unroll(learner.critic, memory[1], lesson.observation, lesson.ended)[..., 0]
+        return loss + ((values - lesson.target) ** 2).mean() / 2
 
 
 def _mean(x: Array, counted: Array) -> Array:

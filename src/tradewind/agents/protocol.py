@@ -37,6 +37,15 @@ class Spec:
 
     Recurrent networks keep them out of their memory, so that it can be rebuilt from history alone.
     """
+    unmoved: tuple[int, ...] = ()
+    """The places, among those own slot inputs, of any that are the same whatever was done."""
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "Spec":
+        def frozen(value: Any) -> Any:
+            return tuple(map(frozen, value)) if isinstance(value, list) else value
+
+        return cls(**{name: frozen(value) for name, value in fields.items()})
 
 
 class Observation(NamedTuple):

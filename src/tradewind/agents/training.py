@@ -12,7 +12,7 @@ from jax import Array
 
 from tradewind.agents.protocol import Agent, Env
 from tradewind.errors import UserError
-from tradewind.runtime import cache_compilations, compile_once, quick_jit
+from tradewind.runtime import cache_compilations, compile_once, cpu_jit, quick_jit
 
 CURVE_POINTS = 50
 CURVES = ("reward", "loss")
@@ -64,7 +64,7 @@ def _advance(agent: Agent, env: Env, key: Array, point: Checkpoint, bounds: Arra
 def _programs(axes: Any, brief: bool) -> tuple[Callable[..., Checkpoint], Callable[..., Checkpoint]]:
     # Donation lets a replay buffer be updated in place.
     if axes is None:
-        return quick_jit(_begin), (quick_jit if brief else jax.jit)(_advance, donate_argnums=3)
+        return quick_jit(_begin), (quick_jit if brief else cpu_jit)(_advance, donate_argnums=3)
     axes = jax.tree.unflatten(*axes)
     begin, advance = jax.vmap(_begin, (*axes, 0, 0)), jax.vmap(_advance, (*axes, 0, 0, None))
     return jax.jit(begin), jax.jit(advance, donate_argnums=3)

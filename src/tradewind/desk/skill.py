@@ -58,8 +58,7 @@ class Skill:
     @classmethod
     def load(cls, path: str | Path, kind: str) -> "Skill":
         header, arrays = archive.load(path, kind)
-        shapes = header.pop("spec")
-        spec = Spec(**shapes | {"menu": tuple(map(tuple, shapes["menu"])), "own": tuple(shapes["own"])})
+        spec = Spec.from_json(header.pop("spec"))
         agent = registry.make(header["agent"], header["params"])
         template = jax.eval_shape(lambda: agent.policy(spec, jax.random.key(0)))
         return cls(kind, **header, spec=spec, policy=weights.restore(template, arrays, "policy"))

@@ -36,7 +36,8 @@ def make_spec(task: Task, rules: Rules, slots: int, features: int, shared: int, 
     menu = task.menu(rules)
     own = len(view.ACCOUNT_INPUTS), 1
     inputs = features + own[0], shared + own[1]
-    return Spec(slots, *inputs, len(menu[0]), menu, horizon, task.discrete, not task.discrete, own)
+    unmoved = tuple(map(view.ACCOUNT_INPUTS.index, ("anchor_weight", "can_trade")))
+    return Spec(slots, *inputs, len(menu[0]), menu, horizon, task.discrete, not task.discrete, own, unmoved)
 
 
 class MarketEnv(eqx.Module):

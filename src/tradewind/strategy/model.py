@@ -113,7 +113,7 @@ class Model:
     @classmethod
     def load(cls, path: str | Path) -> "Model":
         header, arrays = archive.load(path, KIND)
-        spec = Spec(**{name: _tuples(value) for name, value in header["spec"].items()})
+        spec = Spec.from_json(header["spec"])
         learners = []
         for index, saved in enumerate(header["learners"]):
             template = policy_template(saved["agent"], saved["params"], spec)
@@ -138,7 +138,3 @@ def policy_template(agent: str, params: Mapping[str, Any], spec: Spec) -> Any:
 
 def _fields(record: Any, *without: str) -> dict[str, Any]:
     return {item.name: getattr(record, item.name) for item in fields(record) if item.name not in without}
-
-
-def _tuples(value: Any) -> Any:
-    return tuple(map(_tuples, value)) if isinstance(value, list) else value
