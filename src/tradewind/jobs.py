@@ -1,5 +1,6 @@
 """The one map over jobs: in this process, in spawned ones, or on a Ray cluster."""
 
+import atexit
 import contextlib
 import functools
 import gc
@@ -134,6 +135,7 @@ def _become_worker(parent: int) -> None:
         os._exit(1)
 
     gc.set_threshold(200_000)  # as in `__main__`
+    atexit.register(gc.freeze)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
     threading.Thread(target=watch, daemon=True).start()
 

@@ -19,8 +19,9 @@ _QUICKLY: dict[str, Any] = _WIDE | {
     "xla_cpu_parallel_codegen_split_count": 1,
     "xla_disable_hlo_passes": "cse_barrier_expander",  # it would remove each `seam` before kernels are formed
 }
-if jax.__version_info__ < (0, 11):  # later versions have only the new emitters
+if jax.__version_info__ < (0, 11):  # later versions lack the old emitters, and train slower on this schedule
     _QUICKLY["xla_cpu_use_fusion_emitters"] = False
+    _QUICKLY["xla_cpu_scheduler_type"] = "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"  # keeps a step on one thread
 
 
 def cpu_jit(function: F, **how: Any) -> F:

@@ -94,7 +94,7 @@ def test_ruin_terminates_and_the_clock_truncates(last, ended):
 
 
 def test_twins_differ_only_in_the_inputs_that_the_spec_calls_their_own():
-    env = environment(synthetic.planted(60, 4), episode=8, task="scores")
+    env = jax.device_put(environment(synthetic.planted(60, 4), episode=8, task="scores"))
     states = rollout.reset(env, jax.random.key(0), copies=2, twins=2)
     actions = jnp.array([[1, -1, 0, 0.5], [-1, 0, 1, 0]])[..., None]
     seen = jax.vmap(env.observe)(rollout.step(env, states, actions, jax.random.key(1), twins=2).states)

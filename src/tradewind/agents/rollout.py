@@ -36,7 +36,7 @@ def where(condition: Array, chosen: Any, otherwise: Any) -> Any:
 
 
 def _keys(key: Array, copies: int, twins: int) -> Array:
-    return jax.random.split(key, copies // twins).repeat(twins)
+    return jnp.repeat(jax.random.split(key, copies // twins), twins)
 
 
 def reset(env: Env, key: Array, copies: int, twins: int = 1) -> Any:

@@ -8,7 +8,7 @@ from tradewind import jobs
 def worker_count(settings: Any, jobs_to_run: int, data_bytes: int = 0) -> int:
     if settings.device == "gpu" or settings.cluster:
         return 1
-    if settings.workers is None and settings.agent == ("direct",) and jobs_to_run <= 8:
+    if settings.workers is None and settings.agent == ("direct",) and jobs_to_run <= 24:
         return 1  # these take less time than a process takes to start
     return min(settings.workers or jobs.affordable_workers(data_bytes), jobs_to_run)
 
