@@ -19,6 +19,7 @@ from benchmarks.peers import rate, run_peer
 from tradewind import jobs
 from tradewind.data.synthetic import null
 from tradewind.gym.episodes import build
+from tradewind.runtime import cpu_jit
 
 ASSETS, BARS = 30, 2516
 COPIES, EPISODE = 128, 250
@@ -71,7 +72,7 @@ def vector(copies: int = 256, steps: int = 100) -> dict:
     return median(play, steps * copies)
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(cpu_jit, static_argnums=0)
 def _rollout(observed, env, keys, moves):
     def see(states):
         return jax.vmap(env.observe)(states) if observed else None
