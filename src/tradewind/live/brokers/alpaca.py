@@ -1,19 +1,17 @@
 """US stocks at Alpaca, by market orders for the day."""
 
-import os
 import re
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
-from functools import partial
 from typing import Any
 from urllib.parse import quote
 
 import pandas as pd
 
-from tradewind.data.vendors.alpaca import KEYS
-from tradewind.errors import UserError, require
+from tradewind.data.vendors.alpaca import keys, send_once
+from tradewind.errors import require
 from tradewind.live import journal
 from tradewind.live.brokers.base import TIMEOUT, BrokerError, Positions, Quote, Receipt, Refused, Terms, scrub
 from tradewind.live.hours import Clock
@@ -39,9 +37,7 @@ class Alpaca:
     can_short = True
 
     def __init__(self, settings: BrokerSettings, clock: Clock) -> None:
-        self._keys = [os.environ.get(name, "").strip() for name in KEYS]
-        if not all(key and key.isascii() and key.isprintable() for key in self._keys):
-            raise UserError(f"Set {KEYS[0]} and {KEYS[1]} to your Alpaca keys. Paper and live keys differ.")
+        self._keys = keys("Paper and live keys differ.")
         # Raw answers, because the SDK's models require fields that Alpaca has withdrawn.
         options = {"raw_data": True, "url_override": settings.broker_url}
         trading, data = (
@@ -51,9 +47,7 @@ class Alpaca:
         self.trading = trading.TradingClient(*self._keys, paper=not settings.real_money, **options)
         self.data = data.StockHistoricalDataClient(*self._keys, **options)
         for client in (self.trading, self.data):
-            # The SDK resends an order after a 429 or 504 and never times out, and has no public way to say no.
-            client._retry = 0
-            client._session.request = partial(client._session.request, timeout=TIMEOUT)
+            send_once(client, TIMEOUT)
             client._session.trust_env = settings.broker_url is None  # no proxy stands before a stand-in
         self._kind = "stand-in" if settings.broker_url else "live" if settings.real_money else "paper"
         self._clock, self._asked = clock, deque[float](maxlen=_PER_MINUTE)
