@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 import pandas as pd
 
-from tradewind.data.vendors.alpaca import keys, send_once
+from tradewind.data.vendors.alpaca import KEYS, keys, send_once
 from tradewind.errors import require
 from tradewind.live import journal
 from tradewind.live.brokers.base import TIMEOUT, BrokerError, Positions, Quote, Receipt, Refused, Terms, scrub
