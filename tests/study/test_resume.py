@@ -17,7 +17,15 @@ def saved_jobs(out):
     return len(list(out.glob(".unfinished/[!.]*.job")))
 
 
-def test_a_study_killed_at_random_moments_ends_as_an_unbroken_one(study, prices, tmp_path):
+@pytest.fixture
+def interruptible():
+    """A shell's background job ignores Ctrl-C, and so would the processes that it starts."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_a_study_killed_at_random_moments_ends_as_an_unbroken_one(study, prices, tmp_path, interruptible):
     flags = "--test-start", TEST_START, "--out", tmp_path, "--workers", "2", *QUICK_FLAGS
     command, chance = [sys.executable, "-m", "tradewind", "run", prices, *flags], random.Random(0)
     for stop, jobs in ((signal.SIGKILL, chance.randint(1, 4)), (signal.SIGINT, chance.randint(5, 8))):
