@@ -4,8 +4,6 @@ An explorer turns noise and a network's [..., slot, outputs] into a *draw*, and 
 noise does not depend on the policy, so a whole rollout's is made at once.
 """
 
-from typing import Any
-
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -34,10 +32,10 @@ class Normal(eqx.Module):
     def log_probability(self, outputs: Array, draw: Array) -> Array:
         """[..., slot], up to a constant."""
         errors = jnp.unstack(draw - outputs, axis=-1)  # sums along so short an axis are slow
-        terms: Any = (
+        first, *rest = (
             -((x * jnp.exp(-log)) ** 2) / 2 - log for x, log in zip(errors, self.log_deviation, strict=True)
         )
-        return sum(terms)
+        return sum(rest, first)
 
     def entropy(self, outputs: Array) -> Array:
         """[..., slot], up to a constant."""

@@ -75,7 +75,7 @@ class Replay:
 
 @partial(quick_jit, static_argnames="lean")
 def _scan(
-    strategy: Strategy, rules: Rules, tape: Tape, account: Account, memory: Any, count: Array, lean: bool
+    strategy: Strategy, rules: Rules, tape: Tape, account: Account, memory: Any, count: int, lean: bool
 ) -> Any:
     def advance(bar: Any, account: Account, memory: Any) -> Any:
         frame, following = tape.at(bar), tape.at(bar + 1).bar
