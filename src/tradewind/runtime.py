@@ -19,8 +19,9 @@ _QUICKLY: dict[str, Any] = _WIDE | {
     "xla_cpu_parallel_codegen_split_count": 1,
     "xla_disable_hlo_passes": "cse_barrier_expander",  # it would remove each `seam` before kernels are formed
 }
+_OLD_EMITTERS = {}
 if jax.__version_info__ < (0, 11):  # later versions lack the old emitters, and train slower on this schedule
-    _QUICKLY["xla_cpu_use_fusion_emitters"] = False
+    _OLD_EMITTERS["xla_cpu_use_fusion_emitters"] = False
     _QUICKLY["xla_cpu_scheduler_type"] = "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"  # keeps a step on one thread
 
 
@@ -29,9 +30,13 @@ def cpu_jit(function: F, **how: Any) -> F:
     return jax.jit(function, compiler_options=_WIDE, **how)  # type: ignore[return-value]
 
 
-def quick_jit(function: F, **how: Any) -> F:
-    """`cpu_jit` in under half the time, for a program that runs briefly. Large arrays run slower."""
-    return jax.jit(function, compiler_options=_QUICKLY, **how)  # type: ignore[return-value]
+def quick_jit(function: F, *, large: bool = False, **how: Any) -> F:
+    """`cpu_jit` in under half the time, for a program that runs briefly.
+
+    `large` spends some of that saving, and runs up to twice as fast on arrays of hundreds.
+    """
+    options = _QUICKLY if large else _QUICKLY | _OLD_EMITTERS
+    return jax.jit(function, compiler_options=options, **how)  # type: ignore[return-value]
 
 
 @jax.custom_jvp

@@ -84,7 +84,9 @@ class Tape(NamedTuple):
 
 
 def _of_assets(frame: Frame, assets: Any, axis: int) -> Frame:
-    chosen = jax.tree.map(lambda x: x.take(assets, axis) if x.ndim > axis else x, frame._replace(market=None))
+    chosen = jax.tree.map(
+        lambda x: x.take(assets, axis, mode="clip") if x.ndim > axis else x, frame._replace(market=None)
+    )
     return chosen._replace(market=frame.market)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import jax
@@ -73,10 +73,7 @@ class Replay:
         return joined
 
 
-@partial(quick_jit, static_argnames="lean")
-def _scan(
-    strategy: Strategy, rules: Rules, tape: Tape, account: Account, memory: Any, count: int, lean: bool
-) -> Any:
+def _bars(strategy: Strategy, rules: Rules, tape: Tape, account: Account, memory: Any, count: int) -> Any:
     def advance(bar: Any, account: Account, memory: Any) -> Any:
         frame, following = tape.at(bar), tape.at(bar + 1).bar
         memory, decision = strategy.decide(memory, rules, frame, account)
@@ -97,7 +94,11 @@ def _scan(
     scalar = jnp.zeros(len(vector))
     rows = Totals(*[scalar] * 6), Detail._make([vector] * 6)._replace(reasons=vector.astype(jnp.int32))
     account, memory, rows = jax.lax.fori_loop(0, count, record, (account, memory, rows))
-    return account, memory, rows[:1] if lean else rows
+    return account, memory, *rows
+
+
+_scan = quick_jit(_bars)
+_lean_scan = quick_jit(lambda *given: _bars(*given)[:3], large=True)
 
 
 def opening(tape: Tape, bar: int, cash: float, units: Any = None) -> Account:
@@ -131,6 +132,7 @@ def replay(
     if not 0 <= legs[0].bars.start < legs[-1].bars.stop < len(tape.frames.bar.close):
         raise IndexError("Each decision needs a bar of its own and the one after it.")
     cache_compilations()
+    scan = _lean_scan if lean else _scan
     pieces, bars = [], max(leg.bars.bars for leg in legs)
     chunk = _LONG_CHUNK if bars > 8 * _LONG_CHUNK and len(account.units) <= 64 else CHUNK
     for index, leg in enumerate(legs):
@@ -141,8 +143,8 @@ def replay(
             account, memory = jax.device_put((account, memory))
             for start in range(leg.bars.start, leg.bars.stop, chunk):
                 count = min(chunk, leg.bars.stop - start)
-                account, memory, rows = _scan(
-                    strategy, rules, tape.rows(start, chunk + 1), account, memory, count, lean
+                account, memory, *rows = scan(
+                    strategy, rules, tape.rows(start, chunk + 1), account, memory, count
                 )
                 pieces.append((count, *(rows if detail else rows[:1])))
 
