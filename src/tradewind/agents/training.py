@@ -17,6 +17,7 @@ from tradewind.runtime import cache_compilations, compile_once, cpu_jit, quick_j
 CURVE_POINTS = 50
 CURVES = ("reward", "loss")
 _CHUNK_SECONDS = 1.0
+_MANY_SLOTS = 48
 
 
 class Diverged(UserError):
@@ -61,10 +62,11 @@ def _advance(agent: Agent, env: Env, key: Array, point: Checkpoint, bounds: Arra
 
 
 @functools.cache
-def _programs(axes: Any, brief: bool) -> tuple[Callable[..., Checkpoint], Callable[..., Checkpoint]]:
+def _programs(axes: Any, brief: bool, large: bool) -> tuple[Callable[..., Checkpoint], ...]:
     # Donation lets a replay buffer be updated in place.
     if axes is None:
-        return quick_jit(_begin), (quick_jit if brief else cpu_jit)(_advance, donate_argnums=3)
+        jit = functools.partial(quick_jit, large=large) if brief else cpu_jit
+        return quick_jit(_begin), jit(_advance, donate_argnums=3)
     axes = jax.tree.unflatten(*axes)
     begin, advance = jax.vmap(_begin, (*axes, 0, 0)), jax.vmap(_advance, (*axes, 0, 0, None))
     return jax.jit(begin), jax.jit(advance, donate_argnums=3)
@@ -95,7 +97,7 @@ def train(
     """
     cache_compilations()
     total, env = int(agent.updates()), jax.device_put(env)
-    begin, advance = _programs(_hashable(axes), getattr(agent, "brief", False))
+    begin, advance = _programs(_hashable(axes), getattr(agent, "brief", False), env.spec.slots >= _MANY_SLOTS)
     point = begin(agent, env, key, policy) if resume is None else jax.tree.map(jnp.array, resume)
     compile_once(advance, agent, env, key, point, np.zeros(3, np.int32))
     done, count = int(np.max(point.done)), 1
