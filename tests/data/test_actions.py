@@ -30,6 +30,10 @@ def as_yahoo(bars):
     return bars.rename(columns={"split_ratio": "Stock Splits"})
 
 
+def as_float32(bars):
+    return bars.astype(dict.fromkeys(PRICES, "float32"))
+
+
 def all_adjusted(bars):
     return bars.assign(**bars[PRICES].mul(bars.adj_close / bars.close, axis=0))
 
@@ -42,7 +46,7 @@ VENDORS = {
     "raw, with dividends and an adjusted close": lambda bars: bars.drop(columns="split_ratio"),
     "raw, with a factor": lambda bars: bars.iloc[:, :7].assign(adj_factor=bars.adj_close / bars.close),
     "yfinance": as_yahoo,
-    "yfinance, less its adjusted close": lambda bars: as_yahoo(bars).drop(columns="adj_close"),
+    "yfinance, less its adjusted close": lambda bars: as_float32(as_yahoo(bars).drop(columns="adj_close")),
     "yfinance, auto-adjusted": lambda bars: all_adjusted(as_yahoo(bars)).drop(columns="adj_close"),
     "adjusted, with actions": all_adjusted,
     "adjusted close alone": lambda bars: bars[["date", "adj_close", "dividends"]],
@@ -54,10 +58,8 @@ VENDORS = {
 @pytest.mark.parametrize("ratio", [4.0, 0.125, 1.5, 1.05])
 def test_every_vendors_form_gives_the_holders_returns(vendor, ratio):
     bars, returns = history(ratio)
-    if vendor == "yfinance, less its adjusted close":  # Its prices must show that they fall by the dividend.
-        bars.loc[PAID, "open"] = bars.close.shift()[PAID] - bars.dividends[PAID]
     market = read(VENDORS[vendor](bars))
-    np.testing.assert_allclose(market.returns[:, 0], returns, atol=1e-9)
+    np.testing.assert_allclose(market.returns[:, 0], returns, atol=2e-7 if "less its" in vendor else 1e-9)
     assert (market.low <= market.close).all() and (market.close <= market.high).all()
     assert_same(read(market.to_frame()), market)
 
@@ -131,18 +133,23 @@ def test_later_bars_change_nothing_earlier(cut, vendor, seed):
     assert_same(inspect(pd.concat([bars[:cut], other[cut:]])).market.take(slice(cut)), whole, GRIDS)
 
 
-def test_later_bars_do_not_decide_whether_an_earlier_dividend_is_paid():
-    bars = as_yahoo(history()[0]).drop(columns="adj_close")
-    bars.loc[PAID[0], "open"] = bars.close[PAID[0] - 1] - bars.dividends[PAID[0]]
-    bars.loc[PAID[1], ["open", "dividends"]] = bars.close[PAID[1] - 1] + 3, 3
-    assert read(bars).dividend[PAID[0], 0] == read(bars[:40]).dividend[PAID[0], 0] == 0.15
+@pytest.mark.parametrize("first", [0, 26, 27, 28, 29])
+@pytest.mark.parametrize("decimals", [2, 3, 4])
+def test_rounding_yfinances_adjusted_prices_does_not_pay_their_dividends_again(first, decimals):
+    bars = all_adjusted(as_yahoo(history(dividend=2)[0])).drop(columns="adj_close")
+    bars.loc[PAID[0], "open"] = bars.close[PAID[0] - 1] - bars.dividends[PAID[0]]  # by chance
+    market = read(bars[first:].round(dict.fromkeys(PRICES, decimals)))
+    assert not market.dividend.any() and warned(market, "--dividends cash pays them")
 
 
-def test_rounding_yfinances_adjusted_prices_to_cents_does_not_pay_their_dividends_again():
-    bars = all_adjusted(as_yahoo(history()[0])).drop(columns="adj_close")
-    bars.loc[PAID, "open"] = bars.close.shift()[PAID] - bars.dividends[PAID] * 0.6  # by chance
-    market = read(bars.round(dict.fromkeys(PRICES, 2)))
-    assert not market.dividend[PAID[0]] and warned(market, "--dividends cash pays them")
+def test_rounded_prices_that_plainly_fall_by_their_dividends_stop_the_run():
+    bars = as_yahoo(history(dividend=8)[0]).drop(columns="adj_close")
+    bars.loc[PAID, "open"] = bars.close.shift()[PAID] - bars.dividends[PAID]
+    bars = bars.round(dict.fromkeys(PRICES, 2))
+    with pytest.raises(UserError, match=r"AAA falls by its dividends.*--dividends cash"):
+        read(bars)
+    assert not inspect(bars).market.dividend.any()
+    assert read(bars, dividends="cash").dividend[PAID, 0].tolist() == [2, 8]
 
 
 def test_prices_of_many_thousands_are_not_whole_cents_by_chance():

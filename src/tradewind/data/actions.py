@@ -9,6 +9,7 @@ from tradewind.data.align import Grids
 
 SPLIT_RATIOS = np.array([1.5, 2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 30, 40, 50, 100])
 _FIRST_BARS = 20
+_DECISIVE = 8  # As a log-likelihood ratio: about 3,000 to 1.
 # What a cent or a whole unit of money has become, once prices are restated for some later splits.
 _SPLIT_PRODUCTS = np.prod(np.meshgrid(2.0 ** np.arange(-3, 9), [1, 3, 9, 27], [1, 5, 25], [1, 7]), axis=0)
 _TICKS = np.unique(np.divide.outer([0.01, 1], _SPLIT_PRODUCTS))
@@ -34,12 +35,13 @@ def nearest_split(ratios: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.where(ratios > 1, common, 1 / common), np.abs(sizes - logs[nearest])
 
 
-def corporate_actions(grids: Grids, dividends: str) -> tuple[np.ndarray, np.ndarray]:
-    """The `split` and `dividend` grids of a market. `dividends` is the setting of that name."""
+def corporate_actions(grids: Grids, dividends: str) -> tuple[np.ndarray, np.ndarray, str | None]:
+    """The `split` and `dividend` grids of a market, and a message if the `dividends` setting must decide."""
     fields, close = grids.fields, grids.fields["close"]
     split, dividend = np.ones_like(close), np.zeros_like(close)
     if not fields.keys() & {"adj_close", "split", "dividend"}:
-        return split, dividend
+        return split, dividend, None
+    evidence = np.zeros(len(grids.symbols))
     found: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(close.shape, bool))
     tradable = (close > 0) & (fields["open"] > 0)
     for asset in np.flatnonzero(tradable.any(axis=0)):
@@ -48,6 +50,7 @@ def corporate_actions(grids: Grids, dividends: str) -> tuple[np.ndarray, np.ndar
         included = (series.dividend > 0) & (dividends == "included")
         if dividends == "auto":
             included = _auto_adjusted(series, grids.from_yfinance)
+            evidence[asset] = _fall_evidence(series, included) if included.any() else 0
         if included.any():
             what = "Dividends not paid, as the prices already include them (--dividends cash pays them)"
             found[what][bars, asset] = included
@@ -58,7 +61,15 @@ def corporate_actions(grids: Grids, dividends: str) -> tuple[np.ndarray, np.ndar
                 found[what][bars, asset] = where
     for what, where in found.items():
         grids.note(where, what)
-    return split, dividend
+    # This draws on all the bars, so it may stop a run but never changes a value.
+    if max(evidence.sum(), evidence.max()) < _DECISIVE:
+        return split, dividend, None
+    doubt = (
+        f"The columns are those of yfinance's adjusted prices, but {grids.symbols[evidence.argmax()]} falls by its "
+        "dividends as raw prices do. Pass --dividends cash to pay them, or --dividends included if the prices "
+        "include them."
+    )
+    return split, dividend, doubt
 
 
 def _series(columns: dict[str, np.ndarray], bars: np.ndarray) -> _Series:
@@ -82,39 +93,41 @@ def _before(values: np.ndarray) -> np.ndarray:
 
 def _auto_adjusted(series: _Series, from_yfinance: bool) -> np.ndarray:
     """Which dividends the prices already include, as in yfinance's default output. No later bar has a say."""
-    included = np.zeros(len(series.close), bool)
-    paid = np.flatnonzero(series.dividend[1:] > 0) + 1
-    paid = paid[~np.logical_or.accumulate(~np.isnan(series.adjusted))[paid]]
-    if not (len(paid) and series.zero_is_none):
-        return included
-    is_single, tick = (shown[paid.clip(max=len(shown)) - 1] for shown in _precision(series))
-    is_quoted = (tick > 0) & (is_single | ~np.isin(tick, (0.01, 0.001)))  # Rounding makes whole cents too.
-    # Raw prices fall by the dividend. That is faint evidence, and must be strong to outweigh scaled prices.
-    falls, yields = 1 - series.open[1:] / series.close[:-1], series.dividend[paid] / series.close[paid - 1]
-    evidence = np.cumsum((falls[paid - 1].clip(-yields, 2 * yields) - yields / 2) * yields)
-    ordinary = np.where(series.dividend[1:] > 0, 0, falls)
-    noise = np.cumsum(ordinary**2)[paid - 1] / paid
-    is_raw = np.where(
-        is_quoted, evidence > 0, (evidence > np.where(tick, 4, 8) * noise) & (paid >= _FIRST_BARS)
-    )
-    included[paid] = (from_yfinance | is_single) & ~(is_single & is_quoted) & ~is_raw
-    return included
+    listed = (series.dividend > 0) & ~np.logical_or.accumulate(~np.isnan(series.adjusted))
+    if not (series.zero_is_none and listed.any()):
+        return np.zeros_like(listed)
+    latest = (np.arange(len(listed)) - 1).clip(0, _FIRST_BARS - 1)
+    is_single, is_whole, is_rounded = (shown[latest] for shown in _precision(series))
+    return listed & ((~is_whole | is_rounded) if from_yfinance else (~is_whole & is_single))
 
 
-def _precision(series: _Series) -> tuple[np.ndarray, np.ndarray]:
-    """By each of the first bars, whether prices were kept as float32, and their widest tick or else 0.
+def _fall_evidence(series: _Series, unpaid: np.ndarray) -> float:
+    """The log-likelihood ratio that prices fall by the `unpaid` dividends, as raw ones do, against no fall."""
+    falls, yields = 1 - series.open[1:] / series.close[:-1], series.dividend[1:] / series.close[:-1]
+    ordinary, falls, yields = falls[yields == 0], falls[unpaid[1:]], yields[unpaid[1:]]
+    if len(ordinary) < _FIRST_BARS:
+        return 0.0
+    return (falls.clip(-yields, 2 * yields) - yields / 2) @ yields / max(np.mean(ordinary**2), 1e-12)
 
-    Yahoo keeps float32, which still shows at six decimals. A price off every tick has been scaled.
+
+def _precision(series: _Series) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """By each of the first bars: whether prices were kept as float32, are whole ticks, and may be rounded.
+
+    Yahoo keeps float32, which still shows at six decimals. A price off every tick has been scaled, but
+    rounding puts it back on one.
     """
-    close, prices = (
-        series.close[:_FIRST_BARS],
-        np.c_[series.open[:_FIRST_BARS], series.close[:_FIRST_BARS]][..., None],
-    )
+    close = series.close[:_FIRST_BARS]
+    prices = np.c_[series.open[:_FIRST_BARS], close]
     single, seen = close.astype(np.float32), np.arange(1, len(close) + 1)
     is_single = np.cumsum(np.abs(single - close) <= np.minimum(5.1e-7, np.spacing(single) / 4)) > 0.9 * seen
-    ticks, slack = prices / _TICKS, (1e-7 * prices + 5.1e-7) / _TICKS
-    is_whole = (np.abs(np.round(ticks) - ticks) < slack) & (slack < 0.02)
-    return is_single, (_TICKS * (is_whole.mean(axis=1).cumsum(axis=0) > 0.6 * seen[:, None])).max(axis=1)
+    ticks, slack = prices[..., None] / _TICKS, (1e-7 * prices[..., None] + 5.1e-7) / _TICKS
+    on_tick = (np.abs(np.round(ticks) - ticks) < slack) & (slack < 0.02)
+    is_whole = (on_tick.mean(axis=1).cumsum(axis=0) > 0.6 * seen[:, None]).any(axis=1)
+    is_short, is_exact = (
+        np.logical_and.accumulate((prices == same).all(axis=1))
+        for same in (prices.round(5), prices.astype(np.float32))
+    )
+    return is_single, is_whole, is_short & ~is_exact
 
 
 def _rounding(prices: np.ndarray) -> np.ndarray:

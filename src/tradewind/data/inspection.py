@@ -19,7 +19,7 @@ from tradewind.settings.data import DataSettings
 class Inspection:
     market: Market
     warnings: tuple[str, ...]
-    """The market's own, after any suspected split that would stop a run."""
+    """The market's own, after any doubt that would stop a run."""
 
     def summary(self) -> dict[str, Any]:
         """The figures of `inspect --json`. `bars` counts the (symbol, time) pairs that have a close."""
@@ -59,7 +59,7 @@ def inspect(
     config: str | Path | None = None,
     **settings: Any,
 ) -> Inspection:
-    """Read `data` as a run would, but only warn of a suspected split. `export` writes the adjusted bars."""
+    """Read `data` as a run would, but only warn of a doubtful action. `export` writes the adjusted bars."""
     path = None if export is None else refuse_existing(export, overwrite)
     values = read_config(Path(config)) if config else {}  # A study's file has other settings too.
     own = {name: value for name, value in values.items() if name in DataSettings.model_fields}

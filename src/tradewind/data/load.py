@@ -40,7 +40,7 @@ def load(data: Data, settings: DataSettings | None = None, **given: Any) -> Mark
 
 
 def read_market(data: Data, settings: DataSettings) -> tuple[Market, str | None]:
-    """The market, and a message if it holds a suspected split that `settings` do not settle."""
+    """The market, and a message if it holds a suspected split or dividend that `settings` do not settle."""
     if isinstance(data, Market):
         return _read_again(data, settings), None
     notes: list[str] = []
@@ -48,7 +48,7 @@ def read_market(data: Data, settings: DataSettings) -> tuple[Market, str | None]
     pa.default_memory_pool().release_unused()  # Or Arrow keeps twice the size of the bars for good.
     checks.refuse_misspelt_symbols(grids)
     checks.complete_bars(grids)
-    split, dividend = corporate_actions(grids, settings.dividends)
+    split, dividend, doubt = corporate_actions(grids, settings.dividends)
     market = Market(
         times=grids.times,
         symbols=grids.symbols,
@@ -63,7 +63,7 @@ def read_market(data: Data, settings: DataSettings) -> tuple[Market, str | None]
         periods_per_year=np.nan,
         columns=grids.extras,
     )
-    doubt = settle_jumps(market, grids, settings)
+    doubt = settle_jumps(market, grids, settings) or doubt
     timed = years.measured(market)
     checks.report_gaps(grids, timed.periods_per_year)
     if settings.resample:
