@@ -38,7 +38,10 @@ class Committee(NamedTuple):
     policies: Any
     """Stacked along a first axis."""
     order: Any
-    """The first `count` of these policies take part. Both are traced, so any choice runs one program."""
+    """[group, member]: the `count` policies that take part, and then the last of them repeated.
+
+    Both are traced, so any choice runs one program. A group decides at once, which is twice as quick.
+    """
     count: Any
     gate: Any
     share: Any
@@ -54,7 +57,7 @@ class Tilt(eqx.Module):
 
     def start(self, assets: int) -> Any:
         return tuple(
-            jax.vmap(lambda p: p.start(assets), axis_size=len(c.order))(c.policies) for c in self.committees
+            jax.vmap(lambda p: p.start(assets), axis_size=c.order.size)(c.policies) for c in self.committees
         )
 
     def decide(self, memory: Any, rules: Rules, frame: Frame, account: Account) -> tuple[Any, Decision]:
@@ -62,22 +65,31 @@ class Tilt(eqx.Module):
         current, anchor = account.weights(frame.bar), view.follow(frame, account)
 
         def vote(committee: Committee, memory: Any) -> tuple[Any, Array, Array]:
-            def add(k: Array, carry: Any) -> Any:
-                memories, total, trade = carry
-                member = committee.order[k]
-                policy, memory = jax.tree.map(lambda x: x[member], (committee.policies, memories))
+            size, closed = committee.order.shape[1], committee.gate == 0
+
+            def choose(policy: Any, memory: Any) -> tuple[Any, Array, Array]:
                 memory, action = policy(memory, observation)
                 choice = self.task.decide(rules, frame, account, action, committee.gate)
-                memories = jax.tree.map(lambda old, new: old.at[member].set(new), memories, memory)
+                return memory, _holding(choice, current), choice.trade
+
+            def add(group: Array, carry: Any) -> Any:
+                memories, total, trade = carry
+                members = committee.order[group]
+                given = jax.tree.map(lambda x: x[members], (committee.policies, memories))
+                memory, weights, trades = jax.vmap(choose, axis_size=size)(*given)
+                memories = jax.tree.map(lambda old, new: old.at[members].set(new), memories, memory)
+                counted = group * size + jnp.arange(size)[:, None] < committee.count
                 return (
                     memories,
-                    total + jnp.where(choice.trade, choice.weights, current),
-                    trade | choice.trade,
+                    total + jnp.where(counted, weights, 0).sum(axis=0),
+                    trade | trades.any(axis=0),
                 )
 
+            groups = -(-committee.count // size)
+            if not jax.tree.leaves(memory):  # a memory is kept up even behind a closed gate
+                groups = jnp.where(closed, 0, groups)
             first = memory, jnp.zeros_like(current), jnp.zeros_like(anchor.trade)
-            memory, total, trade = jax.lax.fori_loop(0, committee.count, add, first)
-            closed = committee.gate == 0
+            memory, total, trade = jax.lax.fori_loop(0, groups, add, first)
             weights = jnp.where(closed, _holding(anchor, current), total / jnp.maximum(committee.count, 1))
             return (
                 memory,

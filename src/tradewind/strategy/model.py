@@ -51,7 +51,9 @@ class Learner:
             slice(None) if seed is None else seed, slice(None) if block is None else block
         ].ravel()
         gate, share = np.float64(self.gate if gated else 1), np.float64(self.share)
-        return Committee(self.policies, np.resize(chosen, members.size), np.int32(len(chosen)), gate, share)
+        group = max(size for size in range(1, min(self.seeds, 5) + 1) if members.size % size == 0)
+        order = np.pad(chosen, (0, members.size - len(chosen)), mode="edge").reshape(-1, group)
+        return Committee(self.policies, order, np.int32(len(chosen)), gate, share)
 
 
 @dataclass(frozen=True, eq=False)
