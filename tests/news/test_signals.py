@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from tradewind import UserError
 from tradewind.data import synthetic
+from tradewind.news.headlines import mentions
 from tradewind.settings.study import MarketSettings
 from tradewind.strategy.inputs import prepare
 
@@ -48,6 +49,7 @@ def first_seen(stamp, times=DAYS, **settings):
         ("2023-11-21 13:30", {"news_close": "XNYS", "news_timezone": "America/Los_Angeles"}, "11-22"),
         ("2023-11-21 23:30", {"news_close": "24:00"}, "11-21"),
         ("2023-11-21", {"news_close": "24:00"}, "11-22"),
+        ("2023-11-20", {"news_close": "XTKS", "news_timezone": "America/Los_Angeles"}, "11-22"),
     ],
 )
 def test_a_daily_bar_knows_only_headlines_from_before_its_close(stamp, settings, bar):
@@ -58,6 +60,8 @@ def test_a_daily_bar_knows_only_headlines_from_before_its_close(stamp, settings,
     ("stamp", "zone", "settings", "bar"),
     [
         ("2023-11-21 14:01", None, {}, "11-21 15:00"),
+        ("2023-11-21 14:00", None, {}, "11-21 15:00"),
+        ("2023-11-21 09:00-05:00", "UTC", {}, "11-21 15:00"),
         ("2023-11-21", None, {}, "11-22"),
         ("2023-11-21 09:30-05:00", "UTC", {}, "11-21 15:00"),
         ("2023-11-21 09:30", "UTC", {"news_timezone": "America/New_York"}, "11-21 15:00"),
@@ -146,12 +150,41 @@ def test_a_date_and_an_hour_in_two_columns_are_one_time(tmp_path):
     )
 
 
-def test_a_confidence_beside_a_negative_label_is_bad_news():
-    rows = [("2023-11-20", "AAA", "One", "negative", 0.9), ("2023-11-20", "BRK-B", "Two", "neutral", 0.9)]
-    sentiment = market_with(rows, columns=("time", "symbol", "text", "label", "score")).columns[
-        "news_sentiment"
-    ]
-    assert sentiment[1, 0] < 0 == sentiment[1, 1]
+@pytest.mark.parametrize(
+    ("label", "score", "meant"),
+    [
+        ("NEGATIVE", 0.9, -0.9),
+        ("negative", -0.9, -0.9),
+        ("neutral", 0.4, 0),
+        ("neutral", 0.2, 0.2),
+        ("positive", 0.9, 0.9),
+        ("0", 0.9, 0.9),
+    ],
+)
+def test_a_confidence_takes_its_labels_sign_whatever_later_rows_hold(label, score, meant):
+    row, columns = (
+        ("2023-11-20 09:00", "AAA", "One", label, score),
+        ("time", "symbol", "text", "label", "score"),
+    )
+    for later in (("positive", 0.8), ("negative", -0.8), ("2", 0.8)):
+        market = market_with(
+            [row, ("2023-11-27", "AAA", "Two", *later)], columns=columns, news_half_life="3h"
+        )
+        assert market.columns["news_sentiment"][0, 0] == pytest.approx(meant * 0.5 / 1.5)
+
+
+def test_scores_from_0_to_1_are_pointed_out():
+    rows = [("2023-11-20", "AAA", f"Story {k}", k / 20) for k in range(20)]
+    assert any("none counts as bad news" in warning for warning in market_with(rows).warnings)
+
+
+def test_cashtags_and_numeric_codes_name_their_symbols():
+    assert mentions(np.array(["$AAA $BRK-B", "600000.0"])).tolist() == ["AAA", "BRK-B", "600000"]
+
+
+def test_a_list_of_files_is_refused():
+    with pytest.raises(UserError, match="one file"):
+        market_with(("a.csv", "b.csv"))
 
 
 @pytest.mark.parametrize(

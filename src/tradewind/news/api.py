@@ -1,12 +1,10 @@
 """The functions behind `sentiment train` and `sentiment score`."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
-from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -46,7 +44,7 @@ def train_sentiment(
     _check_labels(examples, training.FEWEST)
     labels = sorted(set(examples["label"]))
     said = polarity.named(
-        labels, *([_label(str(one)) for one in np.ravel(side)] for side in (positive, negative))
+        labels, *([texts.tidy_label(str(one)) for one in np.ravel(side)] for side in (positive, negative))
     )
     unseen = None if test is None else _labelled(test)
     if unseen is not None and (strange := set(unseen["label"]) - set(labels)):
@@ -72,21 +70,13 @@ def train_sentiment(
     return classifier
 
 
-def _label(cell: str) -> str:
-    """So that "Positive." is "positive", and 1.0 and +1 are 1."""
-    cell = normalize("NFKC", cell).casefold().replace("−", "-").removesuffix(".")
-    return (
-        str(int(whole[1])) if (whole := re.fullmatch(r"([-+]?\d{1,9})(?:[.,]0*)?(?:e\+?0+)?", cell)) else cell
-    )
-
-
 def _labelled(source: Table) -> pd.DataFrame:
     table = tables.read_table(source)
     text, label = texts.text_column(table), tables.need_column(table, "label")
     if len(table) > MOST_TEXTS:
         raise UserError(f"{table.attrs['source']} has {len(table):,} rows; the limit is {MOST_TEXTS:,}.")
     examples = pd.DataFrame(
-        {"text": texts.cells(table, text), "label": map(_label, texts.cells(table, label))}
+        {"text": texts.cells(table, text), "label": map(texts.tidy_label, texts.cells(table, label))}
     )
     if (blank := (examples["label"] == "") & (examples["text"] != "")).any():
         raise tables.cell_error(table, label, int(blank.argmax()), "is blank, but every text needs a label.")

@@ -7,11 +7,13 @@ import numpy as np
 
 from tradewind.errors import UserError, unknown
 from tradewind.news.classifier import Polarity
+from tradewind.news.texts import tidy_label
 
 _GOOD = re.compile(r"((very|somewhat|strong(ly)?)[-_ ]?)?(pos(itive)?|bull(ish)?|good|up|buy)", re.IGNORECASE)
 _BAD = re.compile(
     r"((very|somewhat|strong(ly)?)[-_ ]?)?(neg(ative)?|bear(ish)?|bad|down|sell)", re.IGNORECASE
 )
+_NEUTRAL = re.compile(r"neu(tral)?|mixed|hold|flat|other")
 _PROBES = (
     ("Shares surge as earnings beat estimates", "Shares plunge as earnings miss estimates"),
     ("Stock upgraded to buy, target raised", "Stock downgraded to sell, target cut"),
@@ -22,9 +24,10 @@ _PROBES = (
 _PLAIN = 0.25  # the mean change in a label's probability, between the good and the bad probes
 
 
-def spelt(labels: Sequence[str]) -> Polarity:
-    """The labels that say in words which they are."""
-    return Polarity(*(tuple(filter(words.fullmatch, labels)) for words in (_GOOD, _BAD)))
+def factor(label: str) -> int:
+    """What turns the confidence in a label into a score: -1 if it says bad news, 0 if neutral, and else 1."""
+    label = tidy_label(label)
+    return -1 if _BAD.fullmatch(label) else 0 if _NEUTRAL.fullmatch(label) else 1
 
 
 def named(labels: Sequence[str], positive: Sequence[str], negative: Sequence[str]) -> Polarity | None:
@@ -36,7 +39,7 @@ def named(labels: Sequence[str], positive: Sequence[str], negative: Sequence[str
         raise UserError(f"The label {min(both)!r} cannot be both positive and negative.")
     if bool(positive) != bool(negative):
         raise UserError("Give both --positive and --negative, or neither.")
-    good, bad = spelt(labels)
+    good, bad = (tuple(filter(words.fullmatch, labels)) for words in (_GOOD, _BAD))
     if all(re.fullmatch(r"-?\d+", label) for label in labels):
         good, bad = (tuple(label for label in labels if int(label) * sign > 0) for sign in (1, -1))
     if positive:

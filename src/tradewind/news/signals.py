@@ -10,7 +10,7 @@ import pandas as pd
 from tradewind.data.market import Market
 from tradewind.data.spelling import locate, some
 from tradewind.errors import UserError
-from tradewind.news import headlines, texts
+from tradewind.news import headlines, texts, timing
 from tradewind.news.headlines import Headlines
 from tradewind.settings.features import seconds
 
@@ -18,6 +18,7 @@ REPEAT = np.timedelta64(3, "D")
 """A story that comes again within this time is a copy. Later, "Apple dips" is news again."""
 HALF_LIVES = 20
 """After this many, a headline counts for nothing, so it need not be scored."""
+_ONE_SIDED = 20  # this many scores with none below 0 are probably on another scale
 _SECOND = np.timedelta64(1, "s")
 
 Scoring = Callable[[np.ndarray], np.ndarray]
@@ -28,7 +29,7 @@ def columns(
     market: Market, news: Headlines, score: Scoring, settings: Any
 ) -> tuple[Market, dict[str, np.ndarray]]:
     """Sentiment and volume for each asset, [time, asset], and for the market, [time]. `market` gains warnings."""
-    line, half_life = headlines.timeline(market.times, news, settings), seconds(settings.news_half_life)
+    line, half_life = timing.timeline(market.times, news, settings), seconds(settings.news_half_life)
     moments = line.headlines
     if not len(moments) or moments.min() > line.bars[-1]:
         raise UserError(f"{news.name} has no headline before the last bar, {market.times[-1]}.")
@@ -55,6 +56,10 @@ def columns(
         groups = {"": _firsts(items.join(assets[assets >= 0], how="inner"))} | groups
     needed = np.unique(np.concatenate([group.index for group in groups.values()])).astype(int)
     scores = pd.Series(score(needed), needed)
+    if news.scores is not None and len(scores) >= _ONE_SIDED and scores.min() >= 0:
+        notes.append(
+            f"No score in {news.name} is below 0, so none counts as bad news. Scores run from -1 to 1."
+        )
 
     made = {}
     for prefix, group in groups.items():
@@ -105,7 +110,7 @@ def _first_trained(market: Market, settings: Any) -> int:
     return market.locate(settings.start, "start") if settings.start else 0
 
 
-def _coverage(news: Headlines, line: headlines.Timeline, half_life: int, start: int) -> list[str]:
+def _coverage(news: Headlines, line: timing.Timeline, half_life: int, start: int) -> list[str]:
     warnings, first, last = [], line.headlines.min(), line.headlines.max()
     if start < len(line.bars) and (silent := np.mean(line.bars[start:] < first)) > 0.25:
         warnings.append(

@@ -35,6 +35,14 @@ def tidy(text: str) -> str:
     return re.sub(r"\d+(?:[.,]\d+)*", "0", _LINK.sub(" ", normalize("NFKC", text[:LONGEST]).casefold()))
 
 
+def tidy_label(cell: str) -> str:
+    """So that "Positive." is "positive", and 1.0 and +1 are 1."""
+    cell = normalize("NFKC", cell).casefold().replace("−", "-").removesuffix(".")
+    return (
+        str(int(whole[1])) if (whole := re.fullmatch(r"([-+]?\d{1,9})(?:[.,]0*)?(?:e\+?0+)?", cell)) else cell
+    )
+
+
 def story(text: str) -> str:
     """What copies of a headline share, whatever their case, punctuation, link or closing "- Publisher"."""
     text = _LINK.sub("", normalize("NFKC", text[:LONGEST])).strip()
