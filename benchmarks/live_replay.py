@@ -62,7 +62,7 @@ def at_alpaca(market, model, bars=40):
 
 def main(data):
     market = tradewind.load(data)
-    options = {"gate": False, "blocks": 2, "workers": 1, "quiet": True}
+    options = {"gate": False, "seeds": 5, "blocks": 2, "workers": 1, "quiet": True}
     with tempfile.TemporaryDirectory() as folder:
         os.environ["TRADEWIND_DATA_DIR"] = folder  # these backtests are no trials of the user's
         for agent, budget in BUDGETS.items():
