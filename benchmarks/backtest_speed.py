@@ -46,9 +46,7 @@ def main() -> None:
         )
         theirs = run_peer("vectorbt_orders", arrays=arrays, cash=CASH, fee=FEE)
         final = backtest().iloc[-1]
-        ours = sorted((rate(backtest, market.close.size) for _ in range(5)), key=lambda run: run["seconds"])[
-            2
-        ]
+        ours = rate(backtest, market.close.size, 5)
     for name, run in {"vectorbt": theirs, "Tradewind": ours | {"final_value": final}}.items():
         print(
             f"{name:10}",

@@ -28,22 +28,26 @@ def _watch(process, sizes):
         time.sleep(0.25)
 
 
-def python(*arguments, cache=None, cores=None) -> Timing:
+@contextlib.contextmanager
+def on_cores(count):
+    """Processes that start inside this get only `count` cores. It needs Linux."""
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(allowed)[:count])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)
+
+
+def python(*arguments, cache=None) -> Timing:
     """With no `cache` folder the compile cache is empty. The trial ledger is always a scratch one."""
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile("w+") as output:
         environment = os.environ | {
             "TRADEWIND_CACHE_DIR": str(cache or scratch),
             "TRADEWIND_DATA_DIR": scratch,
         }
-        pin = (
-            None
-            if cores is None
-            else lambda: os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
-        )
         command, sizes, started = [sys.executable, *map(str, arguments)], [0], time.perf_counter()
-        process = subprocess.Popen(
-            command, cwd=scratch, env=environment, stdout=output, stderr=output, preexec_fn=pin
-        )
+        process = subprocess.Popen(command, cwd=scratch, env=environment, stdout=output, stderr=output)
         threading.Thread(target=_watch, args=(psutil.Process(process.pid), sizes), daemon=True).start()
         process.wait()
         seconds = time.perf_counter() - started

@@ -54,8 +54,7 @@ def ours(name, size, steps, replay=REPLAY):
     started = time.perf_counter()
     training.train(registry.make(name, params | {"steps": 1}), env, key)
     compiling = time.perf_counter() - started
-    runs = [rate(lambda: training.train(agent, env, key), steps) for _ in range(3)]
-    return sorted(runs, key=lambda run: run["seconds"])[1] | {"compile_seconds": compiling}
+    return rate(lambda: training.train(agent, env, key), steps, 3) | {"compile_seconds": compiling}
 
 
 def peers(name, size, steps):

@@ -4,10 +4,9 @@
 
 Everyone trains an actor and a critic of two tanh layers of 64, on 301 inputs and 30 actions, with the same
 rollouts, batches and epochs. Tradewind runs its whole simulator on the `shares` task, FinRL its own
-environment, and rejax an environment that costs nothing. Figures are medians of three runs (one for FinRL),
-with compile time apart. A study's worker has one thread, and so uses one core.
-With `twins`, sets of 16 environments trade the same bars and share the first layer's
-work on the market features.
+environment, and rejax an environment that costs nothing. Figures are medians of three runs, with compile time
+apart. Each row is timed on all cores, and then on one, as a study's workers run. With `twins`, sets of 16
+environments trade the same bars and share the first layer's work on the market features.
 """
 
 import argparse
@@ -15,6 +14,7 @@ import time
 
 import jax
 
+from benchmarks.commands import on_cores
 from benchmarks.peers import rate, run_peer
 from tradewind import jobs
 from tradewind.agents import registry, training
@@ -46,8 +46,7 @@ def ours(env, row):
     started = time.perf_counter()
     training.train(registry.make("ppo", params | {"steps": 1}), env, key)
     compiling = time.perf_counter() - started
-    runs = [rate(lambda: training.train(agent, env, key), agent.steps) for _ in range(3)]
-    return sorted(runs, key=lambda run: run["seconds"])[1] | {"compile_seconds": compiling}
+    return rate(lambda: training.train(agent, env, key), agent.steps, 3) | {"compile_seconds": compiling}
 
 
 def rejax(row):
@@ -78,6 +77,23 @@ def show(label, run, peers):
     print(line, flush=True)
 
 
+def in_worker(row):
+    with jobs.pool(None, workers=2) as start:
+        return start(lambda _, row: ours(market(), row), [row])[0].result()
+
+
+def compare(name, label, timed, with_peers):
+    row, peers = ROWS[name], {}
+    if with_peers:
+        peers = {"FinRL": run_peer("finrl_ppo", assets=ASSETS, bars=BARS)} if name == "finrl" else {}
+        peers["rejax"] = rejax(row)
+    for peer, run in peers.items():
+        show(f"{label}: {peer}", run, {})
+    show(f"{label}: Tradewind", timed(row), peers)
+    if row["environments"] > 1:
+        show(f"{label}: twins", timed(row | {"twins": 16}), peers)
+
+
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -86,18 +102,9 @@ def main():
     parser.add_argument("--no-peers", action="store_true")
     options, env = parser.parse_args(), market()
     for name in options.row:
-        row, peers = ROWS[name], {}
-        if not options.no_peers:
-            peers = {"FinRL": run_peer("finrl_ppo", assets=ASSETS, bars=BARS)} if name == "finrl" else {}
-            peers["rejax"] = rejax(row)
-        for peer, run in peers.items():
-            show(f"{name}: {peer}", run, {})
-        show(f"{name}: Tradewind", ours(env, row), peers)
-        with jobs.pool(None, workers=2) as start:
-            (timing,) = start(lambda _, row: ours(market(), row), [row])
-            show(f"{name}: in one worker", timing.result(), peers)
-        if row["environments"] > 1:
-            show(f"{name}: Tradewind, twins", ours(env, row | {"twins": 16}), peers)
+        compare(name, name, lambda row: ours(env, row), not options.no_peers)
+        with on_cores(1):
+            compare(name, f"{name}, one core", in_worker, not options.no_peers)
 
 
 if __name__ == "__main__":

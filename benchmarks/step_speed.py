@@ -40,7 +40,7 @@ RULES = {
 
 def median(work, steps: int) -> dict:
     work()
-    return sorted((rate(work, steps) for _ in range(5)), key=lambda run: run["seconds"])[2]
+    return rate(work, steps, 5)
 
 
 def actions(*shape: int) -> np.ndarray:

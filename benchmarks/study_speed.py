@@ -11,7 +11,7 @@ import sys
 import tempfile
 from statistics import median
 
-from benchmarks.commands import PANELS, python, tradewind
+from benchmarks.commands import PANELS, on_cores, python, tradewind
 from benchmarks.peers import run_peer
 
 DOW = PANELS / "dow30_daily.parquet"
@@ -21,7 +21,7 @@ STUDY = "run", DOW, "--test-start", "2019-01-01"
 @functools.cache
 def finrl_training() -> float:
     """Seconds for 50,000 steps, scaled from a shorter run."""
-    speed = run_peer("finrl_ppo", steps=6144)["steps_per_second"]
+    speed = run_peer("finrl_ppo")["steps_per_second"]
     print(f"FinRL PPO: {speed:.0f} steps/s, so {50_000 / speed:.0f} s a training")
     return 50_000 / speed
 
@@ -50,7 +50,7 @@ def workers(cache):
     for seeds in (5, 25):
         command = *STUDY, "--seeds", seeds
         tradewind(*command, "--end", "2019-03-01", cache=cache)
-        one, two = (tradewind(*command, "--workers", n, cores=n, cache=cache).seconds for n in (1, 2))
+        one, two = (on_cores(n)(tradewind)(*command, "--workers", n, cache=cache).seconds for n in (1, 2))
         print(f"{seeds} seeds: one worker on one core {one:.1f} s, two on two {two:.1f} s, {one / two:.2f}x")
 
 

@@ -62,9 +62,12 @@ def borrow_tradewind() -> None:
     site.addsitedir(os.environ["TRADEWIND_SITE"])
 
 
-def rate(work, steps: int) -> dict:
-    """Time one call of `work`, which takes `steps` steps, by the clock and by CPU time."""
-    wall, cpu = time.perf_counter(), time.process_time()
-    work()
-    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+def rate(work, steps: int, repeats: int = 1) -> dict:
+    """The median of `repeats` calls of `work`, which takes `steps` steps, by the clock and by CPU time."""
+    runs = []
+    for _ in range(repeats):
+        wall, cpu = time.perf_counter(), time.process_time()
+        work()
+        runs.append((time.perf_counter() - wall, time.process_time() - cpu))
+    wall, cpu = sorted(runs)[repeats // 2]
     return {"steps": steps, "seconds": wall, "cpu_seconds": cpu, "steps_per_second": steps / wall}

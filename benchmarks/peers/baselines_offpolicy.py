@@ -45,8 +45,9 @@ def main(library, algorithm, steps, inputs, actions, hidden, batch, replay, repe
     started = time.perf_counter()
     model.learn(batch + 10)
     compiling = time.perf_counter() - started
-    runs = [rate(lambda: model.learn(steps, reset_num_timesteps=False), steps) for _ in range(repeats)]
-    return sorted(runs, key=lambda run: run["seconds"])[repeats // 2] | {"compile_seconds": compiling}
+    return rate(lambda: model.learn(steps, reset_num_timesteps=False), steps, repeats) | {
+        "compile_seconds": compiling
+    }
 
 
 if __name__ == "__main__":

@@ -9,11 +9,11 @@ from benchmarks.peers import finrl_envs, rate, serve
 
 
 def main(steps: int = 4096, assets: int = 30, bars: int = 2516) -> dict:
-    """`steps` is rounded up to whole rollouts. Imports and set-up are not timed."""
+    """The median of three runs. `steps` is rounded up to whole rollouts. Imports and set-up are not timed."""
     env, _ = finrl_envs.pandas_env(finrl_envs.random_closes(bars, assets)).get_sb_env()
     model = PPO("MlpPolicy", env, seed=0, device="cpu", **finrl_envs.CONFIG["PPO_PARAMS"])
     steps += -steps % model.n_steps
-    return rate(lambda: model.learn(steps), steps) | {"inputs": env.observation_space.shape[0]}
+    return rate(lambda: model.learn(steps), steps, 3) | {"inputs": env.observation_space.shape[0]}
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ def main(env: str = "numpy", steps: int = 2000, assets: int = 30, bars: int = 25
             if market.step(action)[2]:
                 market.reset()
 
-    return sorted((rate(play, steps) for _ in range(repeats)), key=lambda run: run["seconds"])[repeats // 2]
+    return rate(play, steps, repeats)
 
 
 if __name__ == "__main__":

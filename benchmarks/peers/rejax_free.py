@@ -48,8 +48,8 @@ def main(algorithm: str, steps: int, inputs: int, actions: int, config: dict, re
     started = time.perf_counter()
     train = jax.jit(lambda key: jax.tree.leaves(agent.train(key))).lower(jax.random.PRNGKey(0)).compile()
     compiling = time.perf_counter() - started
-    runs = [rate(lambda: jax.block_until_ready(train(jax.random.PRNGKey(0))), steps) for _ in range(repeats)]
-    return sorted(runs, key=lambda run: run["seconds"])[repeats // 2] | {"compile_seconds": compiling}
+    run = rate(lambda: jax.block_until_ready(train(jax.random.PRNGKey(0))), steps, repeats)
+    return run | {"compile_seconds": compiling}
 
 
 if __name__ == "__main__":

@@ -17,8 +17,7 @@ def main(arrays: str, cash: float, fee: float, repeats: int = 5) -> dict:
         return vectorbt.Portfolio.from_orders(closes, weights, init_cash=cash, fees=fee, **settings).value()
 
     final = float(backtest().iloc[-1])
-    runs = sorted((rate(backtest, closes.size) for _ in range(repeats)), key=lambda run: run["seconds"])
-    return runs[repeats // 2] | {"final_value": final}
+    return rate(backtest, closes.size, repeats) | {"final_value": final}
 
 
 if __name__ == "__main__":
