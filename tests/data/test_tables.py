@@ -210,3 +210,10 @@ def test_files_over_the_limits_are_refused_even_when_packed(tmp_path, monkeypatc
     for path in tmp_path.iterdir():
         with pytest.raises(UserError, match="over the limit"):
             read_table(path)
+
+
+@pytest.mark.parametrize("cell", ["１２００", "−0.44", "Deë Lévâ-Soçvîfü"])
+def test_utf8_with_few_letters_is_not_taken_for_another_encoding(tmp_path, cell):
+    path = tmp_path / "table.csv"
+    path.write_text(f"symbol,units\nAAPL,{cell}\nKO,35.5\nMSFT,10\n", encoding="utf-8")
+    assert read_table(path)["units"].iloc[0] == cell

@@ -127,7 +127,9 @@ def _unpack(path: Path) -> bytes:
 def _to_utf8(data: bytes, path: Path) -> bytes:
     from charset_normalizer import from_bytes
 
-    text = from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False).best()
+    guesses = from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False)
+    # The best guess comes first, but text is seldom valid UTF-8 by chance.
+    text = max(guesses, key=lambda guess: guess.encoding == "utf_8", default=None)
     if text is None:
         raise UserError(f"{path} is not text. Give CSV, TSV, Parquet, Feather or xlsx.")
     return (data if text.encoding == "utf_8" else str(text).encode()).removeprefix(codecs.BOM_UTF8)
