@@ -92,6 +92,8 @@ def test_the_time_of_day_may_have_its_own_column():
 def test_dates_that_may_be_those_of_publication_are_not_passed_over_in_silence():
     table = pd.DataFrame({"date": ["1999-12-31"], "came out": ["2000-01-06"], "x": [1]})
     assert "also has dates in 'came out'" in enrich(DAILY, FeatureSettings(join=table)).warnings[0]
+    as_of = table.rename(columns={"came out": "as of date"})
+    assert "also has dates in 'as of date'" in enrich(DAILY, FeatureSettings(join=as_of)).warnings[0]
     for name in ("acceptedDate", "rdq"):
         np.testing.assert_array_equal(joined(DAILY, table.rename(columns={"came out": name}))[2:4], [NAN, 1])
 

@@ -113,6 +113,32 @@ def test_a_blank_row_is_no_decision():
     pd.testing.assert_series_equal(equity(padded), equity(wide))
 
 
+def test_a_blank_that_could_mean_hold_or_sell_is_refused():
+    times = small().times[:4]
+    changes = pd.DataFrame({"A000": [0.5, np.nan, 0.2, 0.2], "A001": [0.4, 0, 0, 0]}, times)
+    with pytest.raises(tradewind.UserError, match=r"row 2, column 'A000'.*repeat the weight"):
+        equity(changes)
+    signals = pd.DataFrame({"A000": [1, 1, 1, 0], "A001": [1, 0, 1, 0]}, times)
+    with pytest.raises(tradewind.UserError, match=r"row 4, column 'A000'.*remove the row"):
+        equity(signals.div(signals.sum(axis=1), axis=0))
+    paused = small().to_frame().set_index(["time", "symbol"]).drop((times[1], "A000"))
+    with_blank, with_zero = (
+        tradewind.backtest(paused, weights=w).equity for w in (changes, changes.fillna(0))
+    )
+    pd.testing.assert_frame_equal(with_blank, with_zero)
+
+
+def test_wide_weights_are_read_as_pandas_holds_and_writes_them(tmp_path):
+    wide = pd.DataFrame({"A000": [0.5, 0.2]}, pd.to_datetime(["2000-02-01", "2000-03-01"]))
+    wide.to_csv(tmp_path / "nameless.csv")
+    wide.reset_index(names="date").assign(remark="checked").to_csv(tmp_path / "counted.csv")
+    expected = equity(table([("2000-02-01", "A000", 0.5), ("2000-03-01", "A000", 0.2)]))
+    for form in (tmp_path / "nameless.csv", tmp_path / "counted.csv", wide["A000"]):
+        pd.testing.assert_series_equal(equity(form), expected)
+    with pytest.raises(tradewind.UserError, match="from a dict"):
+        equity({"A000": 0.5})
+
+
 def test_an_anchor_that_is_in_cash_by_accident_is_refused():
     with pytest.raises(tradewind.UserError, match="no decision by"):
         tradewind.backtest(small(), baseline="buy_and_hold", anchor=table(), start="2000-01-10")

@@ -55,20 +55,13 @@ class Table(NamedTuple):
 
 def read(source: Any, reading: DataSettings) -> Table:
     """A table of values by time and perhaps by symbol, or bars, of which each symbol gives one series."""
-    if isinstance(source, pd.Series):
-        source = source.to_frame()
-    if not isinstance(source, pd.DataFrame | str | Path):
-        raise UserError(f"Cannot join {type(source).__name__}. Give the path of a table, or a DataFrame.")
-    if not isinstance(source, pd.DataFrame) and Path(source).expanduser().is_dir():
+    if isinstance(source, str | Path) and Path(source).expanduser().is_dir():
         return _from_bars(source, str(source), reading)
     table = side.table(source, reading)
     name = table.attrs["source"]
     if _holds_bars(table):
-        return _from_bars(source, name, reading)
-    time = tables.find_column(table, "time", *_PUBLISHED.split(", "))
-    if time is None and UNNAMED.fullmatch(table.columns[0]):  # pandas writes its index with no name
-        time = table.columns[0]
-    time, symbol = time or tables.need_column(table, "time"), tables.find_column(table, "symbol")
+        return _from_bars(source.to_frame() if isinstance(source, pd.Series) else source, name, reading)
+    time, symbol = side.time_column(table, *_PUBLISHED.split(", ")), tables.find_column(table, "symbol")
     stamps = side.stamps(table, time, reading)
     labels = [key for key in table if key in (time, symbol) or UNNAMED.fullmatch(key)]
     columns = tables.number_columns(table, labels)
@@ -86,7 +79,8 @@ def _unread_dates(table: pd.DataFrame, time: str) -> tuple[str, ...]:
     """A date of publication under an unknown name would leave each row visible too soon."""
     if time in find_columns(table, "published", *_PUBLISHED.split(", ")):
         return ()
-    others = [key for key in table if role_of(key) != "time" and key != time and holds_dates(table[key])]
+    days = {key: [cell[:10] for cell in first_cells(table[key])] for key in table}
+    others = [key for key in table if holds_dates(table[key]) and days[key] != days[time]]
     return tuple(
         f"{table.attrs['source']} is joined as of {time!r}, but also has dates in {key!r}. If those say when "
         "each row came out, name that column `published`, or results look ahead."

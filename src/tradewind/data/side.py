@@ -3,20 +3,30 @@
 So `--decimal` and `--date-order` settle only what such a table leaves ambiguous.
 """
 
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from tradewind.data.dates import Stamps, read_stamps
-from tradewind.data.tables import find_column, read_table
+from tradewind.data.headers import UNNAMED
+from tradewind.data.tables import find_column, need_column, read_table
 from tradewind.errors import UserError
 from tradewind.settings.data import DataSettings
 
 
 def table(source: Any, reading: DataSettings) -> pd.DataFrame:
-    cells = read_table(source)
+    if not isinstance(source, pd.DataFrame | pd.Series | str | Path):
+        raise UserError(f"Cannot read a table from a {type(source).__name__}. Give a path or a DataFrame.")
+    cells = read_table(source.to_frame() if isinstance(source, pd.Series) else source)
     cells.attrs["decimal"] = cells.attrs["decimal"] or reading.decimal
     return cells
+
+
+def time_column(cells: pd.DataFrame, *also: str) -> str:
+    """The likeliest column of times by name, or else the nameless index that pandas writes."""
+    index = next(filter(UNNAMED.fullmatch, cells.columns[:1]), None)
+    return find_column(cells, "time", *also) or index or need_column(cells, "time")
 
 
 def stamps(cells: pd.DataFrame, column: str, reading: DataSettings, blanks: bool = False) -> Stamps:

@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 
 from tradewind.data import clock, side, spelling, tables
+from tradewind.data.cells import holds_numbers
 from tradewind.data.dates import localize
+from tradewind.data.headers import UNNAMED
 from tradewind.data.market import Market
 from tradewind.errors import UserError, unknown
 from tradewind.settings.study import MarketSettings
@@ -66,7 +68,7 @@ def _from_table(
     source: str | Path | pd.DataFrame, market: Market, settings: MarketSettings
 ) -> tuple[np.ndarray, np.ndarray]:
     table = side.table(source, settings)
-    time = tables.need_column(table, "time")
+    time = side.time_column(table)
     # TIC is a ticker, as well as a name for the symbols' column.
     is_wide = tables.find_column(table, "symbol") in (None, *market.symbols)
     is_wide = is_wide and tables.find_column(table, "weight") is None
@@ -81,20 +83,45 @@ def _from_table(
 
 
 def _wide(table: pd.DataFrame, time: str, bars: np.ndarray, market: Market) -> pd.DataFrame:
-    """[bar, asset], from a column for each symbol. A blank row is no decision."""
-    cells = table.drop(columns=time)
+    """[bar, asset], from a column for each symbol. A blank cell is 0, and a blank row is no decision."""
+    others = table.columns.difference(market.symbols)
+    labels = [name for name in others if UNNAMED.fullmatch(name) or not holds_numbers(table[name])]
+    cells = table.drop(columns=[time, *labels])
     if cells.columns.empty:
         raise UserError("The weights need the columns time, symbol and weight, or a column for each symbol.")
+    assets = _distinct_assets(cells.columns, market)
     numbers, decides = cells.select_dtypes("number").to_numpy(float), np.ones(len(cells), bool)
     if numbers.shape != cells.shape or not np.isfinite(numbers).all():
         numbers = np.stack([tables.parse_numbers(table, name) for name in cells], axis=1)
+        if doubt := _doubtful_blank(numbers, bars, (market.tradable & market.member)[:, assets]):
+            row, column, advice = doubt
+            problem = f"is blank where a position is held, which could mean hold or sell. {advice}"
+            raise tables.cell_error(table, cells.columns[column], row, problem)
         numbers, decides = np.nan_to_num(numbers), ~np.isnan(numbers).all(axis=1)
     if not decides.any():
         raise UserError("Every weight is blank.")
     bars = np.where(decides, bars, -1 - np.arange(len(bars)))
     _refuse_repeats(table, time, bars, numbers)
-    book = pd.DataFrame(numbers, bars, _distinct_assets(cells.columns, market), copy=False)
+    book = pd.DataFrame(numbers, bars, assets, copy=False)
     return book[decides & ~book.index.duplicated()]
+
+
+def _doubtful_blank(numbers: np.ndarray, bars: np.ndarray, active: np.ndarray) -> tuple[int, int, str] | None:
+    """The row and column of a blank whose usual meaning the rest of the table puts in doubt, and the cure."""
+    rows = np.argsort(bars, kind="stable")[: np.count_nonzero(bars < len(active) - 1)]
+    blank = np.isnan(numbers[rows])
+    decides = ~blank.all(axis=1)
+    latest = np.maximum.accumulate(np.arange(len(rows)) * decides)
+    matters = np.zeros_like(blank)
+    matters[1:] = (blank & active[bars[rows]])[1:] & (np.abs(numbers[rows[latest[:-1]]]) > 0)
+    # A table that writes its zeros may list only changes. In one that mostly decides, a blank row is often 0 / 0.
+    cells = matters & decides[:, None] & (numbers == 0).any()
+    gaps = matters & ~decides[:, None] & (2 * (decides[1:] & decides[:-1]).sum() > decides.sum())
+    for found, advice in ((cells, "repeat the weight"), (gaps, "remove the row")):
+        if found.any():
+            row, column = np.argwhere(found)[0]
+            return rows[row], column, f"Write 0 to sell, or {advice}."
+    return None
 
 
 def _long(table: pd.DataFrame, time: str, bars: np.ndarray, market: Market) -> pd.DataFrame:
