@@ -60,7 +60,7 @@ def test_the_commands_work_an_account(cli, released, model_file, tmp_path):
     assert "not closed yet" in trade("flatten")[1]
 
     stocks().to_frame().to_csv(bars := tmp_path / "bars.csv", index=False)
-    status, text, _ = cli("trade", "run", bars, "--model", model_file)
+    status, _, text = cli("trade", "run", bars, "--model", model_file)
     assert status == 1 and "The data is stale" in text
     summary = json.loads(
         cli("trade", "replay", bars, "--model", model_file, "--start", "2024-05-20", "--json")[1]

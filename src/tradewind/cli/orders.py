@@ -1,5 +1,6 @@
 """The `orders` command."""
 
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -46,9 +47,10 @@ def orders(
     say(*(f"Warning: {warning}" for warning in found["warnings"]), *[f"Wrote {out}"] * bool(out))
 
 
-def say(*lines: str) -> None:
+def say(*lines: str, error: bool = False) -> None:
     for line in lines:  # Names come from users' files and from brokers, and must not drive the terminal.
-        print("".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in line), flush=True)
+        text = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in line)
+        print(text, file=sys.stderr if error else sys.stdout, flush=True)
 
 
 def table(rows: Iterable[Mapping[str, Any]], columns: Sequence[str]) -> list[str]:

@@ -34,7 +34,7 @@ def run(
     json: Json = False,
     settings: Settings = None,
 ) -> int:
-    """Book new bars, decide and send orders, once or continuously. Exits with 1 if halted or unable to decide."""
+    """Book new bars, decide and send orders, once or continuously. Exits with 1 if it needs you."""
     from tradewind.errors import UserError
     from tradewind.live.api import trade
 
@@ -45,12 +45,13 @@ def run(
     def watch(found: dict[str, Any]) -> None:
         if found != shown:
             shown.update(found)
-            say(*_lines(found), "")
+            say(*_lines(found), *_troubles(found), "")
 
     options = {"model": model, "account": account, "config": config, "continuous": continuous, "watch": watch}
     found = trade(data or None, **options, **given(settings))  # type: ignore[arg-type]
-    _show(found, json)
-    return int(bool(found["halted"] or found["waiting"]))
+    print(to_json(found)) if json else say(*_lines(found))
+    say(*(troubles := _troubles(found)), error=True)  # cron mails what is printed, and ignores the status
+    return int(bool(troubles))
 
 
 @app.command(sort_key=1)
@@ -94,11 +95,13 @@ def flatten(
         bool, Parameter(negative=(), help="Needed if the account trades real money.")
     ] = False,
     json: Json = False,
-) -> None:
-    """Halt, and close every position in the model's universe."""
+) -> int:
+    """Halt, and close every position in the model's universe. Exits with 1 if any is still open."""
     from tradewind.live import controls
 
-    _show(controls.flatten(account, real_money=real_money), json)
+    found = controls.flatten(account, real_money=real_money)
+    _show(found, json)
+    return int(found["flattening"] or _left_open(found))
 
 
 @app.command(sort_key=5)
@@ -158,39 +161,68 @@ def replay(
 
 
 def _show(found: dict[str, Any], json: bool) -> None:
-    print(to_json(found)) if json else say(*_lines(found))
+    print(to_json(found)) if json else say(*_lines(found), *_troubles(found))
+
+
+def _command(found: dict[str, Any], words: str) -> str:
+    """Whole, so that a copy of it cannot reach another account."""
+    return f"`tradewind trade {words} --account {shlex.quote(found['account'])}`"
+
+
+def _left_open(found: dict[str, Any]) -> bool:
+    batch = found["batch"]
+    return bool(batch and batch["flatten"] and any(order["status"] != "filled" for order in batch["orders"]))
+
+
+def _status(order: dict[str, Any]) -> str:
+    return "part filled" if order["status"] == "cancelled" and order["filled"] else order["status"]
 
 
 def _lines(found: dict[str, Any]) -> list[str]:
-    def command(words: str) -> str:  # whole, so that a copy of it cannot reach another account
-        return f"`tradewind trade {words} --account {shlex.quote(found['account'])}`"
-
     money = "REAL MONEY" if found["real_money"] else "no real money"
     lines = [f"Account {found['account']}: {found['broker']}, {money}, model {found['model']}"]
     if found["bar"]:
+        count = len(found["positions"])
         lines.append(
             f"At the close of {found['bar']}: worth {found['equity']:,.2f}, "
-            f"with {found['cash']:,.2f} in cash and {len(found['positions'])} positions."
+            f"with {found['cash']:z,.2f} in cash and {count} position{'s' * (count != 1)}."
         )
     if batch := found["batch"]:
         window = f", for {batch['opens']} to {batch['expires']}" if batch["expires"] else ", to flatten"
         lines.append(f"Batch {batch['id']}, decided at {batch['bar']}{window}:")
-        lines += table(batch["orders"], ("symbol", "units", "value", "status", "filled", "note"))
+        orders = [order | {"status": _status(order)} for order in batch["orders"]]
+        lines += table(orders, ("symbol", "units", "value", "status", "filled", "note"))
     lines += [
         f"{event['time']}  {event['text']}" for event in found["events"] if event["text"] != found["waiting"]
     ]
     if batch and batch["needs_approval"]:
-        lines.append("To send these orders, run " + command(f"approve {batch['id']}") + ".")
+        lines.append(f"To send these orders, run {_command(found, 'approve ' + str(batch['id']))}.")
     elif found["broker"] == "paper" and batch and any(order["status"] == "open" for order in batch["orders"]):
-        lines.append("These fill at that bar's open. Run again once the data has the whole bar.")
+        lines.append(
+            f"The orders fill at the open of {batch['opens']}. Run again once the data has that whole bar."
+        )
+    elif found["bar"] and not (
+        found["halted"] or found["waiting"] or (batch and batch["bar"] == found["bar"])
+    ):
+        lines.append(f"No new orders at the close of {found['bar']}.")
     if found["flattening"]:
         lines.append(
             "Positions are not closed yet. The runner closes them once the market is open: keep it running."
         )
-    elif batch and batch["flatten"] and any(order["status"] != "filled" for order in batch["orders"]):
+    elif _left_open(found):
         lines.append("Some positions were not closed in full. Flatten again, or close them at the broker.")
+    return lines
+
+
+def _troubles(found: dict[str, Any]) -> list[str]:
+    """What needs a person."""
+    lines = [
+        f"Not filled: {order['symbol']} {order['units']:+,.9g} of batch {order['batch']} was {_status(order)}"
+        + (f": {order['note']}" if order["note"] else ".")
+        for order in found.get("failed", ())
+    ]
     if found["halted"]:
-        lines.append(f"HALTED: {found['halted']} To go on, run {command('resume')}.")
+        lines.append(f"HALTED: {found['halted']} To go on, run {_command(found, 'resume')}.")
     return lines + [f"No decision. {found['waiting']}"] * bool(found["waiting"])
 
 
@@ -203,7 +235,8 @@ def _results(results: Any, out: Path | None, overwrite: bool, json: bool) -> Non
     if json:
         print(to_json(summary))
         return
-    print_table(*results.comparison())
+    if summary["bars"]:
+        print_table(*results.comparison())
     say(
         f"Bars: {summary['bars']:,}. Fills: {costs['fills']:,}. Realised slippage from the open "
         f"{costs['slippage_bps']:z.1f} bp, fees {costs['fee_bps']:z.1f} bp.",

@@ -9,7 +9,7 @@ from typing import Any
 from tradewind.data.load import Data, load
 from tradewind.errors import UserError
 from tradewind.live import custody, retraining, shelf
-from tradewind.live.controls import Account, describe, persist
+from tradewind.live.controls import Account, describe, first_in_hand, outcome, persist
 from tradewind.live.feed import Feed
 from tradewind.live.hours import Clock, Hours
 from tradewind.live.journal import FILE, Journal, folder_of
@@ -93,6 +93,7 @@ def trade(
 ) -> dict[str, Any]:
     """Recover, book new bars, decide, and send what may be sent. Gives the account's status.
 
+    Its `failed` lists the orders that a broker left unfilled, in the batches that this call brought to an end.
     `data` is read again for each bar, and may be a function. With `continuous` this never returns, and
     `watch` is given the status after each turn.
 
@@ -102,6 +103,7 @@ def trade(
     with running(data, model, account, _given(config, settings), clock) as runner:
         journal = runner.journal
         _check_cash(runner, [name for name, value in settings.items() if value is not None])
+        since = first_in_hand(journal)
         _once(runner)
         while continuous:
             watch(describe(journal, clock.now()))
@@ -111,7 +113,7 @@ def trade(
             except (UserError, OSError) as error:  # an outage, or a file caught half written
                 journal.log(clock.now(), str(error))
                 runner.due = max(runner.due, clock.now() + runner.retry)
-        return describe(journal, clock.now())
+        return outcome(journal, clock.now(), since)
 
 
 def _once(runner: Runner) -> None:

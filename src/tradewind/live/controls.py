@@ -10,7 +10,7 @@ from tradewind.live import custody, shelf
 from tradewind.live.brokers.base import BrokerError, Refused
 from tradewind.live.clerk import GRACE, Clerk, hold_for_paper, obstacle
 from tradewind.live.hours import Clock, stamp
-from tradewind.live.journal import PLANNED, Batch, Journal
+from tradewind.live.journal import FILLED, PLANNED, TOO_SMALL, Batch, Journal
 from tradewind.settings.live import BrokerSettings, SafetySettings
 
 Account = str | Path | None
@@ -52,6 +52,22 @@ def describe(journal: Journal, now: float) -> dict[str, Any]:
         }
     events = journal.rows("SELECT time, text FROM events ORDER BY id DESC LIMIT ?", _EVENTS)
     return found | {"events": [{"time": stamp(time), "text": text} for time, text in reversed(events)]}
+
+
+def first_in_hand(journal: Journal) -> int:
+    """The first batch that has not ended, or else the next to be made."""
+    query = "SELECT coalesce((SELECT min(id) FROM batches WHERE done = 0), max(id) + 1, 1) FROM batches"
+    return int(journal.rows(query)[0][0])
+
+
+def outcome(journal: Journal, now: float, since: int) -> dict[str, Any]:
+    """The status, and as `failed` the orders that did not get through a broker, in batches ended from `since` on.
+
+    The latest batch alone would hide one that expired just before it was made.
+    """
+    where = "batch IN (SELECT id FROM batches WHERE done AND id >= ?) AND status NOT IN (?, ?)"
+    orders = [] if journal.get("broker") == "paper" else journal.orders(where, since, FILLED, TOO_SMALL)
+    return describe(journal, now) | {"failed": [order._asdict() for order in orders]}
 
 
 def approve(batch: int, account: Account = None, *, clock: Clock | None = None) -> dict[str, Any]:
