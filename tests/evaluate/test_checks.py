@@ -108,3 +108,15 @@ def test_a_calmer_book_with_a_lower_return_can_have_a_long_enough_record():
     results = tradewind.backtest(MARKET, weights=weights.reset_index(), anchor="signal:f0", fee_bps=0)
     assert results.verdict["years_needed"] is None
     assert checks(results)["track_record"]["value"] > 0 < results.verdict["gain"]
+
+
+def test_a_benchmark_file_is_read_with_the_datas_clock_and_flags():
+    daily = pd.DataFrame({"date": pd.bdate_range("2021-01-04", periods=15), "close": np.arange(100.0, 115)})
+    weekly = tradewind.backtest(daily, baseline="cash", benchmark=daily, resample="1w").summary["benchmark"]
+    assert weekly["final_value"] == pytest.approx(1e6 * 114 / 104)
+    hourly = daily.assign(date=pd.date_range("2021-01-04 09:00", periods=15, freq="h"))
+    written = hourly.assign(date=hourly["date"].dt.strftime("%d/%m/%Y %H:%M"))
+    zoned = tradewind.backtest(
+        hourly, baseline="cash", benchmark=written, timezone="Asia/Tokyo", date_order="dmy"
+    )
+    assert zoned.summary["benchmark"]["final_value"] == pytest.approx(1e6 * 114 / 100)

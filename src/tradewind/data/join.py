@@ -102,15 +102,8 @@ def _holds_bars(table: pd.DataFrame) -> bool:
 
 
 def _from_bars(source: Any, name: str, reading: DataSettings) -> Table:
-    from tradewind.data.load import load
-
     # These series are not traded, and a volatility index does double in a day.
-    try:
-        bars = load(source, DataSettings.resolve(jumps="real"))
-    except UserError:
-        bars = load(
-            source, DataSettings.resolve(jumps="real", date_order=reading.date_order, decimal=reading.decimal)
-        )
+    bars = side.bars(source, reading, jumps="real")
     if len(bars.symbols) > MOST_SERIES:
         raise UserError(
             f"{name} holds bars, so each of its {len(bars.symbols)} symbols would be a market-wide series; "

@@ -1,6 +1,6 @@
 """Tables that come beside the bars. They need not be written as the bars are.
 
-So `--decimal` and `--date-order` settle only what such a table leaves ambiguous.
+So flags such as `--decimal` and `--date-order` settle only what such a table leaves ambiguous.
 """
 
 from pathlib import Path
@@ -10,6 +10,8 @@ import pandas as pd
 
 from tradewind.data.dates import Stamps, read_stamps
 from tradewind.data.headers import UNNAMED
+from tradewind.data.load import load
+from tradewind.data.market import Market
 from tradewind.data.tables import find_column, need_column, read_table
 from tradewind.errors import UserError
 from tradewind.settings.data import DataSettings
@@ -21,6 +23,14 @@ def table(source: Any, reading: DataSettings) -> pd.DataFrame:
     cells = read_table(source.to_frame() if isinstance(source, pd.Series) else source)
     cells.attrs["decimal"] = cells.attrs["decimal"] or reading.decimal
     return cells
+
+
+def bars(source: Any, reading: DataSettings, **given: Any) -> Market:
+    try:
+        return load(source, **given)
+    except UserError:
+        settling = {name: getattr(reading, name) for name in ("date_order", "decimal", "dividends", "jumps")}
+        return load(source, **settling | given)
 
 
 def time_column(cells: pd.DataFrame, *also: str) -> str:

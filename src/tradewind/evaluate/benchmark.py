@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tradewind.data.load import load
+from tradewind.data import side
 from tradewind.data.market import Market
 from tradewind.errors import UserError, unknown
-from tradewind.evaluate.metrics import drawdown, sharpe
+from tradewind.evaluate.metrics import drawdown, return_figures
 from tradewind.evaluate.record import Record
 from tradewind.evaluate.statistics import alpha, beta
-from tradewind.settings.verdict import VerdictSettings
+from tradewind.settings.study import BacktestSettings, RunSettings
 
 
-def read(settings: VerdictSettings, market: Market) -> pd.Series | None:
+def read(settings: BacktestSettings | RunSettings, market: Market) -> pd.Series | None:
     """The benchmark's latest level at each of the market's bars; NaN outside its own dates."""
     source, symbol = settings.benchmark, settings.benchmark_symbol
     if source is None:
@@ -32,7 +32,8 @@ def read(settings: VerdictSettings, market: Market) -> pd.Series | None:
                 "file, symbol or column for the benchmark:", source, [*market.symbols, *market.columns]
             )
         return pd.DataFrame(market.columns[source], market.times).max(axis=1).ffill().rename(source)
-    index = load(source.to_frame(source.name or "benchmark") if isinstance(source, pd.Series) else source)
+    source = source.to_frame(source.name or "benchmark") if isinstance(source, pd.Series) else source
+    index = side.bars(source, settings, timezone=market.zone, resample=market.read_with.get("resample"))
     if symbol is None and len(index.symbols) > 1:
         raise UserError(
             f"The benchmark holds {', '.join(index.symbols[:10])}. Choose one with --benchmark-symbol."
@@ -73,13 +74,9 @@ def measure(equity: pd.Series, record: Record, periods: float) -> dict[str, Any]
     if known.sum() < 2:
         return figures
     excess, ours = (returns - record.returns + record.excess_returns)[known], record.excess_returns[known]
-    with np.errstate(over="ignore"):
-        annual_return = np.prod(1 + returns[known]) ** (periods / known.sum()) - 1
     return figures | {
         "final_value": equity.dropna().iloc[-1],
-        "annual_return": annual_return,
-        "annual_volatility": returns[known].std(ddof=1) * periods**0.5,
-        "sharpe": sharpe(excess, periods),
+        **return_figures(returns[known], excess, periods),
         "max_drawdown": drawdown(equity.dropna().to_numpy()).min(),
         "strategy_alpha": alpha(ours, excess, periods),
         "strategy_beta": beta(ours, excess),
