@@ -10,7 +10,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, SupportsIndex
 
 import platformdirs
 
@@ -96,6 +96,11 @@ def iso_times(times: pd.DatetimeIndex) -> list[str]:
         suffix = "+00:00" if times.tz else ""
         return [stamp + suffix for stamp in seconds.astype(str).tolist()]  # ten times as fast as isoformat
     return [time.isoformat() for time in times]
+
+
+def iso_time(times: pd.DatetimeIndex, bar: SupportsIndex) -> str:
+    """One of `times`, written as they all would be: an intraday bar at midnight keeps its hour."""
+    return iso_times(times[[bar, 0, -1, min(1, len(times) - 1)]])[0]
 
 
 def write_csv(path: Path, table: pd.DataFrame) -> None:

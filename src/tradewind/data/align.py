@@ -10,7 +10,7 @@ from tradewind.data import clock
 from tradewind.data.layout import Rows, stack
 from tradewind.data.sources import refuse_size
 from tradewind.errors import UserError, unknown
-from tradewind.files import iso_times
+from tradewind.files import iso_time
 from tradewind.settings.data import DataSettings
 
 MAX_CELLS = 100_000_000
@@ -31,7 +31,7 @@ class Grids:
     notes: list[str]
 
     def when(self, bar: int | np.integer) -> str:
-        return iso_times(self.times[[bar, 0, -1]])[0]
+        return iso_time(self.times, bar)
 
     def note(self, found: np.ndarray, what: str) -> None:
         """Say how many cells of a [time, asset] mask are set, and where the first few symbols have one."""

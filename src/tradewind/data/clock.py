@@ -76,10 +76,6 @@ def session_dates(times: pd.DatetimeIndex, zone: str | None = None) -> np.ndarra
     return (moments + shift * HOUR).astype("datetime64[D]")
 
 
-def periods_per_year(times: pd.DatetimeIndex) -> float:
-    return year_of(instants(times), session_dates(times), times.tz is not None)
-
-
 def year_of(moments: np.ndarray, dates: np.ndarray, is_zoned: bool) -> float:
     """Bars in a usual day times the conventional days in a year. `dates` are the bars' trading days."""
     step = spacing(moments)
@@ -128,7 +124,7 @@ def holes(times: pd.DatetimeIndex, periods: float) -> np.ndarray:
 def resample(market: Market, size: str, zone: str | None = None, summed: Collection[str] = ()) -> Market:
     """Merge bars. An intraday bar is stamped at its start, and a weekly or monthly one on its last day.
 
-    A column keeps its last value, unless it is among `summed`.
+    A column keeps its last value, unless it is among `summed`. The year is left for `years.measured`.
     """
     labels, starts = _buckets(market.times, size, zone)
     ends = np.append(starts[1:], len(market)) - 1
@@ -166,8 +162,7 @@ def resample(market: Market, size: str, zone: str | None = None, summed: Collect
         columns={
             name: (total if name in summed else last)(values) for name, values in market.columns.items()
         },
-        periods_per_year=periods_per_year(labels),
-        changing_periods=None,
+        periods_per_year=np.nan,
     )
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from tradewind.data.clock import bar_size
 from tradewind.data.load import Data, read_market
 from tradewind.data.market import Market
-from tradewind.files import iso_times, refuse_existing, write_table
+from tradewind.files import iso_time, refuse_existing, write_table
 from tradewind.settings.base import read_config
 from tradewind.settings.data import DataSettings
 
@@ -24,13 +24,12 @@ class Inspection:
     def summary(self) -> dict[str, Any]:
         """The figures of `inspect --json`. `bars` counts the (symbol, time) pairs that have a close."""
         market = self.market
-        times = iso_times(market.times[[0, -1, len(market) // 2, min(1, len(market) - 1)]])
         return {
             "bars": int(np.count_nonzero(~np.isnan(market.close))),
             "symbols": list(market.symbols),
             "times": len(market),
-            "first_time": times[0],
-            "last_time": times[1],
+            "first_time": iso_time(market.times, 0),
+            "last_time": iso_time(market.times, -1),
             "bar_size": bar_size(market.times),
             "periods_per_year": market.periods_per_year,
             "splits": int(np.count_nonzero(market.split != 1)),

@@ -1,6 +1,7 @@
 """Ask a trained policy what it depends on, by changing what it sees."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -105,6 +106,11 @@ def _choices(policies: Any, scalers: Any, frames: Frame) -> jax.Array:
         return jax.vmap(lambda frame: policy(memory, observe(frame))[1][:, 0])(frames)
 
     return jax.lax.map(act, policies).astype(jnp.float32)
+
+
+def diagnosed(model: Model, inputs: Inputs) -> Model:
+    """`model`, carrying the warnings about its data and its policies."""
+    return replace(model, warnings=(*inputs.market.warnings, *model.warnings, *diagnose(model, inputs)))
 
 
 def diagnose(model: Model, inputs: Inputs) -> list[str]:

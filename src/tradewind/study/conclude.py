@@ -11,7 +11,7 @@ from tradewind.evaluate import benchmark
 from tradewind.evaluate.charts import charts
 from tradewind.evaluate.contest import Contest
 from tradewind.evaluate.metrics import measure
-from tradewind.evaluate.probes import diagnose
+from tradewind.evaluate.probes import diagnosed
 from tradewind.evaluate.verdict import Trials
 from tradewind.report.results import FORMAT, Parts, Results
 from tradewind.strategy.inputs import Inputs
@@ -47,7 +47,8 @@ def conclude(
     attempt = ledger.Attempt.of(contest)
     attempt.record()
     if provenance.command_of(settings) != "backtest":
-        contest = _diagnosed(contest)
+        walks = {name: replace(w, final=diagnosed(w.final, inputs)) for name, w in contest.walks.items()}
+        contest = replace(contest, walks=walks)
     further = functools.partial(thorough.run_checks, contest, progress) if settings.thorough else None
 
     @functools.cache
@@ -70,18 +71,6 @@ def conclude(
         charts=lambda: charts(contest, summary()["verdict"]["strategy"], index),
     )
     return Results(parts, contest.walks[contest.candidates[0]].final if contest.walks else None)
-
-
-def _diagnosed(contest: Contest) -> Contest:
-    walks = {}
-    for name, walk in contest.walks.items():
-        warnings = (
-            *contest.inputs.market.warnings,
-            *walk.final.warnings,
-            *diagnose(walk.final, contest.inputs),
-        )
-        walks[name] = replace(walk, final=replace(walk.final, warnings=warnings))
-    return replace(contest, walks=walks)
 
 
 def _orders(contest: Contest) -> pd.DataFrame:

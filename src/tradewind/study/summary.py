@@ -15,7 +15,7 @@ from tradewind.evaluate.checks import Check, run_checks, subject
 from tradewind.evaluate.contest import Contest
 from tradewind.evaluate.metrics import measure, sharpe
 from tradewind.evaluate.verdict import LEAST_BARS, Trials, judge, judge_all, unseen
-from tradewind.files import iso_times, to_json
+from tradewind.files import iso_time, iso_times, to_json
 from tradewind.report.page import Table
 from tradewind.study.provenance import assumptions, command_of
 
@@ -31,7 +31,6 @@ def summarise(
     name, finding = next(iter(findings.items()))
     record, checked = contest.records[name], subject(contest, name)
     checks = [*run_checks(contest, name), *(further(name) if further else ())]
-    start, end = iso_times(record.times[[0, -1, 1]])[:2]
     doubts = {each: caveats.of(contest, each, found) for each, found in findings.items()}
     candidates = {
         each: asdict(found) | {"caveats": [caveat.name for caveat in doubts[each]]}
@@ -53,8 +52,8 @@ def summarise(
         },
         "periods_per_year": market.periods_per_year,
         "test": {
-            "start": start,
-            "end": end,
+            "start": iso_time(record.times, 0),
+            "end": iso_time(record.times, -1),
             "bars": len(record.returns),
             "bar_size": bar_size(market.times),
             "symbols": len(market.symbols),

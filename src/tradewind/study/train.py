@@ -6,7 +6,7 @@ from typing import Any
 
 from tradewind.data.load import Data
 from tradewind.errors import UserError
-from tradewind.evaluate.probes import diagnose
+from tradewind.evaluate.probes import diagnosed
 from tradewind.files import refuse_existing
 from tradewind.settings.learning import TaskSettings
 from tradewind.settings.study import TrainSettings
@@ -67,7 +67,7 @@ def _train(
         (model,) = walk.teach(school, lessons)()
     if parent is not None:
         model = replace(model, **_lineage(parent, model))
-    model = replace(model, warnings=(*inputs.market.warnings, *model.warnings, *diagnose(model, inputs)))
+    model = diagnosed(model, inputs)
     if settings.tensorboard:
         to_tensorboard(model, settings.tensorboard)
     return model

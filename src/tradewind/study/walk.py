@@ -9,7 +9,7 @@ from tradewind.errors import UserError
 from tradewind.evaluate.contest import Contest, Walk, scheduled, walk_records
 from tradewind.evaluate.record import Record
 from tradewind.features import leaks
-from tradewind.files import iso_times
+from tradewind.files import iso_time
 from tradewind.sim.rules import check_names
 from tradewind.splits import Fold, Run, before, walk_forward
 from tradewind.strategy.baselines import STANDARD
@@ -32,7 +32,7 @@ def training_window(inputs: Inputs, stop: int) -> Run:
     window = Run(max(first, before(market.times, stop, settings.window).start if stop else 0), stop)
     least = max(4, settings.blocks) * settings.episode
     if window.bars < least:
-        until = f"before {_stamp(market.times, stop)}" if stop < len(market) else "in the data"
+        until = f"before {iso_time(market.times, stop)}" if stop < len(market) else "in the data"
         raise UserError(
             f"Too little history: training needs at least {least} bars, and has {window.bars} {until}. "
             "Give more data, start the test later, or shorten --episode."
@@ -53,10 +53,6 @@ def check_inputs(inputs: Inputs, window: Run) -> dict[str, dict[str, Any]]:
     leaks.check(inputs.market, settings, inputs.features, window.stop)
     inputs.check_signal(inputs.anchor, window.stop)
     return params
-
-
-def _stamp(times: pd.DatetimeIndex, bar: int) -> str:
-    return iso_times(times[[0, -1, bar]])[-1]
 
 
 def _count(number: int, noun: str) -> str:
@@ -88,7 +84,7 @@ def make_folds(inputs: Inputs) -> list[Fold]:
     training_window(inputs, min(start, len(market)))
     if len(market) - start < 3:
         raise UserError(
-            f"There is nothing to test on: the data ends at {_stamp(market.times, -1)}. Start the test earlier."
+            f"There is nothing to test on: the data ends at {iso_time(market.times, -1)}. Start the test earlier."
         )
     folds = walk_forward(market.times, Run(start, len(market) - 1), settings.retrain)
     return [fold._replace(train=training_window(inputs, fold.test.start)) for fold in folds]
@@ -143,7 +139,7 @@ def walk(
     chosen = "" if settings.test_start else " (chosen for you; set it with --test-start)"
     progress.say(
         f"{_count(len(market.symbols), 'symbol')}, {market.periods_per_year:g} bars a year. Testing from "
-        f"{_stamp(market.times, folds[0].test.start)}{chosen} to {_stamp(market.times, -1)}: "
+        f"{iso_time(market.times, folds[0].test.start)}{chosen} to {iso_time(market.times, -1)}: "
         f"{_count(len(folds), 'fold')} × {_count(settings.seeds, 'seed')}."
     )
 
