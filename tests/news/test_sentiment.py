@@ -115,8 +115,7 @@ def test_the_commands_keep_every_row_and_column_and_write_text_as_text(cli, tmp_
     )
 
 
-@pytest.mark.parametrize("head", ["BertForSequenceClassification", "BertModel"])
-def test_a_hugging_face_folder_scores_as_its_own_pipeline_does(tmp_path, head):
+def save_bert(tmp_path, head="BertForSequenceClassification", labels=("positive", "negative", "neutral")):
     pytest.importorskip("torch").manual_seed(0)
     library = pytest.importorskip("transformers")
     words = [
@@ -129,15 +128,34 @@ def test_a_hugging_face_folder_scores_as_its_own_pipeline_does(tmp_path, head):
     ]
     library.BertTokenizer(vocab={word: k for k, word in enumerate(words)}).save_pretrained(tmp_path)
     sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 8}
-    labels = dict(enumerate(["positive", "negative", "neutral"]))
+    labels = dict(enumerate(labels))
     config = library.BertConfig(vocab_size=len(words), id2label=labels, initializer_range=1.0, **sizes)
     getattr(library, head)(config).save_pretrained(tmp_path)
-    if head == "BertModel":
-        with pytest.raises(UserError, match="not a trained text classifier"):
-            tradewind.score_sentiment(NEW, tmp_path)
-        return
+    return library
+
+
+def test_a_hugging_face_folder_scores_as_its_own_pipeline_does(tmp_path):
+    library = save_bert(tmp_path)
     rows = library.pipeline("text-classification", str(tmp_path), top_k=None)(NEW["text"].tolist())
     chances = pd.DataFrame([{each["label"]: each["score"] for each in row} for row in rows])
     scored = tradewind.score_sentiment(NEW, tmp_path)
     np.testing.assert_allclose(scored["score"], chances["positive"] - chances["negative"], atol=1e-5)
     assert scored["label"].tolist() == chances.idxmax(axis=1).tolist()
+
+
+@pytest.mark.parametrize("kind", [{"head": "BertModel"}, {"labels": ["rank"]}])
+def test_a_hugging_face_model_for_another_job_is_refused(tmp_path, kind):
+    save_bert(tmp_path, **kind)
+    with pytest.raises(UserError, match="not a trained text classifier"):
+        tradewind.score_sentiment(NEW, tmp_path)
+
+
+def test_a_hugging_face_folder_with_a_missing_or_damaged_file_is_refused(tmp_path):
+    save_bert(tmp_path)
+    for file in (*tmp_path.glob("token*"), *tmp_path.glob("vocab*")):
+        file.unlink()
+    with pytest.raises(UserError, match="tokenizer"):
+        tradewind.score_sentiment(NEW, tmp_path)
+    (tmp_path / "model.safetensors").write_text("cut short")
+    with pytest.raises(UserError, match="Cannot load"):
+        tradewind.score_sentiment(NEW, tmp_path)

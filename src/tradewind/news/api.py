@@ -15,7 +15,7 @@ from tradewind.errors import UserError
 from tradewind.files import refuse_existing, write_table
 from tradewind.news import polarity, texts
 from tradewind.news.classifier import Classifier, judge
-from tradewind.news.pretrained import FINBERT, open_scorer
+from tradewind.news.scorers import FINBERT, open_scorer
 
 Table: TypeAlias = str | Path | pd.DataFrame
 MOST_TEXTS = 500_000

@@ -1,18 +1,13 @@
 """A Hugging Face text classifier, by name or from a folder."""
 
-import re
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from tradewind.errors import UserError, require
 from tradewind.news import polarity
-from tradewind.news.classifier import Classifier
 from tradewind.news.texts import LONGEST
 
-FINBERT = "ProsusAI/finbert"
 _BATCH = 32
 _TOKENS = 128
 
@@ -28,13 +23,17 @@ class Pretrained:
             self._network, loading = library.AutoModelForSequenceClassification.from_pretrained(
                 name, trust_remote_code=False, output_loading_info=True
             )
-        except (OSError, ValueError) as error:
-            raise UserError(
-                f"Cannot load the Hugging Face model {name!r}: {str(error).splitlines()[0]}"
-            ) from None
-        if loading["missing_keys"]:
-            raise UserError(f"{name!r} is not a trained text classifier, so its scores would be random.")
-        self.labels = tuple(label for _, label in sorted(self._network.config.id2label.items()))
+        except Exception as error:  # each kind of damaged file has an error of its own
+            cause = str(error).partition("\n")[0]
+            raise UserError(f"Cannot load the Hugging Face model {name!r}: {cause}") from None
+        # The library loads all of these without complaint.
+        config = self._network.config
+        is_classifier = all("SequenceClassification" in kind for kind in config.architectures or ())
+        if loading["missing_keys"] or not is_classifier or config.num_labels < 2:
+            raise UserError(f"{name!r} is not a trained text classifier with two or more labels.")
+        if set(self._tokenise.get_vocab()) <= set(self._tokenise.all_special_tokens):
+            raise UserError(f"{name!r} lacks its tokenizer's files. Save the tokenizer beside the model.")
+        self.labels = tuple(label for _, label in sorted(config.id2label.items()))
         self.favour = np.ones(len(self.labels))
         self.polarity = polarity.named(self.labels, (), ()) or polarity.probed(
             self.labels, self.probabilities
@@ -56,20 +55,3 @@ class Pretrained:
                 with self._torch.inference_mode():
                     chances[rows] = self._network(**batch).logits.double().softmax(-1).numpy()
         return chances
-
-
-def open_scorer(model: Any) -> Classifier | Pretrained:
-    """A classifier, its file, or a Hugging Face folder or name."""
-    if isinstance(model, Classifier):
-        return model
-    if not isinstance(model, str | Path):
-        raise UserError(
-            f"Cannot score text with a {type(model).__name__}. Give a model's file, folder or name."
-        )
-    if (path := Path(model).expanduser()).is_dir():
-        return Pretrained(str(path))
-    # A mistyped file must not be sent to the hub as a name, so a name has its owner: owner/model.
-    is_name = (
-        re.fullmatch(r"\w[\w.-]*/[\w.-]+", str(model)) and path.suffix != ".tw" and not path.parent.is_dir()
-    )
-    return Pretrained(str(model)) if is_name else Classifier.load(path)

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,13 +17,9 @@ from tradewind.features.table import Features
 from tradewind.forecasts import forecaster
 from tradewind.forecasts.forecaster import Forecast, Forecaster
 from tradewind.forecasts.targets import make_labels
-from tradewind.news import headlines, signals
-from tradewind.news.classifier import Classifier, judge
-from tradewind.news.pretrained import FINBERT, open_scorer
-from tradewind.settings.features import label
+from tradewind.news import scorers, signals
 from tradewind.settings.predictions import ForecastFileSettings, ForecastSettings, PredictionSettings
 
-_SCORER = "sentiment."
 _MAY_DIFFER = ("ablation", "news_close", "news_timezone", *PredictionSettings.not_inherited)
 _RISK = ("volatility_5", "volatility_21", "volatility_63")  # fast and slow, as in Corsi's HAR model (2009)
 _PARALLEL_CELLS = 300_000  # below this, fitting takes less time than workers take to start
@@ -39,7 +34,8 @@ def attach(market: Market, settings: Any, saved: Archive | None) -> tuple[Market
         _check_settings(saved.header, fixed, settings)
     known = market.columns.keys()
     if settings.news is not None:
-        market, (header["news"], arrays) = _with_news(market, settings, saved)
+        news, score, (header["news"], arrays) = scorers.read(settings, saved)
+        market = _with_columns(*signals.columns(market, news, score, settings))
     if settings.forecasters:
         features = sight(
             market, settings, [name for name in market.columns if name not in known], saved is None
@@ -104,55 +100,6 @@ def _with_columns(market: Market, made: Mapping[str, np.ndarray]) -> Market:
     }
     wide = {name for name, values in made.items() if values.ndim == 1}
     return replace(market, columns={**market.columns, **grids}, market_wide=market.market_wide | wide)
-
-
-def _with_news(market: Market, settings: Any, saved: Archive | None) -> tuple[Market, Archive]:
-    model = settings.news_model if saved is None else _saved_scorer(saved, settings.news_model)
-    news = headlines.read(settings.news, settings, own_scores=model is None)
-    if news.scores is not None:
-        scores, kept = news.scores, Archive({"scorer": "column"}, {})
-        market, made = signals.columns(market, news, lambda rows: scores[rows], settings)
-        return _with_columns(market, made), kept
-    if saved is not None and model is None:
-        raise UserError(f"This model was trained on your own scores, and {news.name} has no `score` column.")
-    scorer = open_scorer(FINBERT if model is None else model)
-    if not scorer.polarity.positive:
-        raise UserError(
-            f"It is not known which of the sentiment model's labels ({', '.join(scorer.labels)}) are good and bad "
-            "news. Train it with --positive and --negative."
-        )
-    kept = Archive({"scorer": "pretrained", "name": label(model or FINBERT)}, {})
-    if isinstance(scorer, Classifier):
-        header, arrays = scorer.pack()
-        kept = Archive({"scorer": "classifier"} | header, {_SCORER + name: arrays[name] for name in arrays})
-    market, made = signals.columns(
-        market, news, lambda rows: judge(scorer, news.texts[rows])["score"].to_numpy(), settings
-    )
-    return _with_columns(market, made), kept
-
-
-def _saved_scorer(saved: Archive, given: Any) -> Any:
-    """What scored the model's headlines; None for the table's own scores. `given` may only name it again."""
-    header = saved.header["news"]
-    if header["scorer"] == "classifier":
-        arrays = {
-            key.removeprefix(_SCORER): each for key, each in saved.arrays.items() if key.startswith(_SCORER)
-        }
-        kept = Classifier.unpack(header, arrays)
-        # A study's config names the file still, on a machine that may have only the model.
-        gone = given is None or (isinstance(given, str | Path) and not Path(given).expanduser().exists())
-        if gone or np.array_equal(getattr(open_scorer(given), "weights", ()), kept.weights):
-            return kept
-        raise UserError("Your news_model is not the one that this model holds. Leave it out, or train again.")
-    if header["scorer"] == "column":
-        if given is not None:
-            raise UserError(
-                "This model was trained on the headlines' own scores, so it cannot use --news-model."
-            )
-        return None
-    if Path(label(given or FINBERT)).name != Path(header["name"]).name:
-        raise UserError(f"This model was trained with your news_model ({header['name']}). Pass it again.")
-    return given or FINBERT
 
 
 def sight(market: Market, settings: Any, news: Sequence[str], check: bool = False) -> Features:
