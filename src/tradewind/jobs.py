@@ -63,8 +63,16 @@ def pool(shared: Any, workers: int = 1, cluster: str | None = None) -> Iterator[
 
 
 def batched(work: Work, shared: Any, batch_of: Callable[[Any], Any]) -> Callable[[Any], Future[Any]]:
-    """A function that starts one job in this process. Waiting jobs of the same batch go to `work` as one list."""
+    """A function that starts one job in this process.
+
+    Waiting jobs of the same batch go to `work` as one list. It gives a result or an error for each.
+    """
     waiting: dict[Any, list[Any]] = {}
+
+    def outcome(results: Future[Any], index: int) -> Any:
+        if isinstance(result := results.result()[index], Exception):
+            raise result
+        return result
 
     def submit(job: Any) -> Future[Any]:
         key = batch_of(job)
@@ -72,7 +80,7 @@ def batched(work: Work, shared: Any, batch_of: Callable[[Any], Any]) -> Callable
             waiting[key] = [[], _Deferred(lambda: work(shared, waiting.pop(key)[0]))]
         batch, results = waiting[key]
         batch.append(job)
-        return _Deferred(functools.partial(lambda index: results.result()[index], len(batch) - 1))
+        return _Deferred(functools.partial(outcome, results, len(batch) - 1))
 
     return submit
 

@@ -1,4 +1,5 @@
 import tomllib
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -63,12 +64,21 @@ def test_a_batch_as_a_gpu_trains_it_gives_what_single_jobs_give(monkeypatch):
     )
     sizes, settings = [], POOR | {"trials": 6, "workers": 1}
     single, batched = (tradewind.tune(small(), device=device, **settings) for device in ("cpu", "gpu"))
-    assert sizes == [
-        6,
-        6,
-        6,
-        6,
-        4,
-        4,
-    ]  # two blocks of trials in each of two windows, then the windows' policies
+    # Two blocks of trials in each of two windows, then the windows' policies.
+    assert sizes == [6, 6, 6, 6, 4, 4]
     pd.testing.assert_frame_equal(batched.equity, single.equity, rtol=1e-2)
+
+
+def test_one_trial_that_diverges_spoils_no_other_in_its_batch(monkeypatch):
+    def with_one_reckless(shared, jobs):
+        if len(jobs) == 6:
+            jobs[-1] = jobs[-1]._replace(agent=replace(jobs[-1].agent, learning_rate=float("inf")))
+        outcomes = worker.run_together(shared, jobs)
+        failed.append([isinstance(outcome, Exception) for outcome in outcomes])
+        return outcomes
+
+    failed = []
+    monkeypatch.setattr(worker, "run_on_gpu", with_one_reckless)
+    results = tradewind.tune(small(), device="gpu", **POOR | {"trials": 6, "workers": 1})
+    assert failed[0] == [False] * 5 + [True]
+    assert results.equity.notna().all(axis=None)

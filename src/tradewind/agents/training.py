@@ -39,6 +39,8 @@ class Trained(NamedTuple):
     """Means over equal shares of the training; NaN where a share holds no update."""
     earlier: tuple[Any, ...] = ()
     """The policy at the end of each stage but the last."""
+    failures: tuple[Diverged | None, ...] = ()
+    """For each policy of a batch. Training stops for none of them until all have failed."""
 
 
 def _begin(agent: Agent, env: Env, key: Array, policy: Any) -> Checkpoint:
@@ -79,6 +81,14 @@ def _hashable(axes: Any) -> Any:
     return structure, tuple(leaves)
 
 
+def _failures(point: Checkpoint) -> tuple[Diverged | None, ...]:
+    failure = Diverged(
+        "Training diverged: the loss or the reward is no longer a finite number. Lower the learning rate, "
+        "and check a reward of your own for division by zero."
+    )
+    return tuple(None if fine else failure for fine in np.isfinite(point.totals).all(axis=(-2, -1)).flat)
+
+
 def train(
     agent: Agent,
     env: Env,
@@ -108,15 +118,12 @@ def train(
         point = advance(agent, env, key, point, np.array([done, done + count, total], np.int32))
         done += count
         earlier += [jax.tree.map(np.array, point.state.policy) for mark in marks if mark == done]
-        if not np.isfinite(point.totals).all():
-            raise Diverged(
-                f"Training diverged by update {done} of {total}: the loss or the reward is no longer a "
-                "finite number. Lower the learning rate, and check a reward of your own for division by zero."
-            )
+        if all(failures := _failures(point)):
+            raise failures[0]  # type: ignore[misc]
         count = int(np.clip(count * _CHUNK_SECONDS / (time.perf_counter() - started), 1, 100 * count))
         if watch:
             watch(point)
     counts, *sums = np.moveaxis(np.asarray(point.totals), -1, 0)
     counts = np.where(counts > 0, counts, np.nan)
     curves = {name: total / counts for name, total in zip(CURVES, sums, strict=True)}
-    return Trained(point.state.policy, curves, tuple(earlier))
+    return Trained(point.state.policy, curves, tuple(earlier), _failures(point))

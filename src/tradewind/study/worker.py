@@ -78,7 +78,7 @@ def batch_of(job: Job) -> Any:
     return structure, counts, id(job.course), job.flat, job.stages, job.policy is None
 
 
-def run_on_gpu(shared: Shared, jobs: Sequence[Job]) -> list[Arrays]:
+def run_on_gpu(shared: Shared, jobs: Sequence[Job]) -> list[Arrays | Exception]:
     """`run` for a whole batch at once."""
     try:
         gpu = jax.devices("gpu")[0]
@@ -88,7 +88,7 @@ def run_on_gpu(shared: Shared, jobs: Sequence[Job]) -> list[Arrays]:
         return run_together(shared, jobs)
 
 
-def run_together(shared: Shared, jobs: Sequence[Job]) -> list[Arrays]:
+def run_together(shared: Shared, jobs: Sequence[Job]) -> list[Arrays | Exception]:
     def stack(*leaves: Any) -> Any:
         return np.stack(leaves)
 
@@ -109,4 +109,7 @@ def run_together(shared: Shared, jobs: Sequence[Job]) -> list[Arrays]:
         stages=first.stages,
     )
     arrays = _arrays(trained)
-    return [{name: values[index] for name, values in arrays.items()} for index in range(len(jobs))]
+    return [
+        failure or {name: values[index] for name, values in arrays.items()}
+        for index, failure in enumerate(trained.failures[: len(jobs)])
+    ]
