@@ -183,3 +183,13 @@ def test_a_ticker_that_reads_like_a_heading_is_still_a_ticker():
         market, weights=pd.DataFrame({"TIC": 0.5, "DT": 0.1}, market.times[:1])
     ).trades
     assert set(trades.query("strategy == 'weights'")["symbol"]) == {"DT", "TIC"}
+
+
+def test_weights_stamped_like_their_bars_land_on_the_same_day():
+    madrid = small().to_frame()  # In UTC, each day's midnight falls on the evening before.
+    madrid["time"] = madrid["time"].dt.tz_localize("Europe/Madrid").dt.tz_convert("UTC")
+    assert first_fill(madrid, "2000-01-05 23:00Z") == pd.Timestamp("2000-01-07")
+    coins = (
+        small().take(slice(100)).to_frame().assign(time=pd.date_range("2021-01-01", periods=100).repeat(4))
+    )
+    assert first_fill(coins, "2021-01-10 23:59") == pd.Timestamp("2021-01-11")  # after Sunday's close

@@ -28,6 +28,7 @@ class Grids:
     fields: dict[str, np.ndarray]
     extras: dict[str, np.ndarray]
     from_yfinance: bool
+    eve_hours: frozenset[int]
     notes: list[str]
 
     def when(self, bar: int | np.integer) -> str:
@@ -63,7 +64,7 @@ def align(tables: list[Rows], settings: DataSettings) -> Grids:
     tables = [rows.where((symbols.get_indexer(rows.symbols) >= 0)[rows.assets]) for rows in tables]
     tables = [rows for rows in tables if len(rows.assets)]
 
-    stamps, zone = _bar_times(tables, settings.timezone)
+    stamps, zone, eves = _bar_times(tables, settings.timezone)
     instants = _distinct(tables, stamps)
     shape = (len(instants), len(symbols))
     size = f"The data, with {shape[0]:,} times and {shape[1]:,} symbols,"
@@ -82,7 +83,7 @@ def align(tables: list[Rows], settings: DataSettings) -> Grids:
     fields = stack([rows.fields for rows in tables], sizes)
     extras = stack([rows.extras for rows in tables], sizes)
     from_yfinance = any(rows.from_yfinance for rows in tables)
-    grids = Grids(pd.DatetimeIndex(instants, tz=zone), tuple(symbols), {}, {}, from_yfinance, notes)
+    grids = Grids(pd.DatetimeIndex(instants, tz=zone), tuple(symbols), {}, {}, from_yfinance, eves, notes)
 
     owner = np.full(shape[0] * shape[1], -1)
     owner[cells] = np.arange(len(cells))
@@ -125,24 +126,26 @@ def _priced(rows: Rows) -> np.ndarray:
     return rows.symbols[np.bincount(rows.assets, ~np.isnan(rows.fields["close"]), len(rows.symbols)) > 0]
 
 
-def _bar_times(tables: list[Rows], zone: str | None) -> tuple[list[np.ndarray], str | None]:
-    """For each table, the bar time of each distinct stamp; and the zone of those times."""
+def _bar_times(tables: list[Rows], zone: str | None) -> tuple[list[np.ndarray], str | None, frozenset[int]]:
+    """For each table, the bar time of each distinct stamp; the zone of those times; and their `eve_hours`."""
     kinds = {clock.is_intraday(rows.stamps, rows.assets): rows.source for rows in tables}
     if True not in kinds:
-        return [clock.trading_dates(rows.stamps, zone) for rows in tables], None
+        eves = [clock.eve_hours(rows.stamps, zone) for rows in tables]
+        dates = [clock.trading_dates(rows.stamps, zone, eve) for rows, eve in zip(tables, eves, strict=True)]
+        return dates, None, frozenset().union(*eves)
     if False in kinds:
         raise UserError(
             f"{kinds[True]} has intraday bars, but {kinds[False]} has not. Give bars of one size."
         )
     bare = [rows for rows in tables if np.isnat(rows.stamps.utc).any()]
     if not bare:
-        return [rows.stamps.utc for rows in tables], "UTC"
+        return [rows.stamps.utc for rows in tables], "UTC", frozenset()
     if not all(np.isnat(rows.stamps.utc).all() for rows in tables):
         row = bare[0].numbers[np.isnat(bare[0].stamps.utc)[bare[0].stamps.codes].argmax()]
         raise UserError(
             f"{bare[0].source}, row {row} states no time zone, though other rows do. Pass --timezone."
         )
-    return [rows.stamps.wall for rows in tables], None
+    return [rows.stamps.wall for rows in tables], None, frozenset()
 
 
 def _check_duplicates(

@@ -39,20 +39,29 @@ def is_intraday(stamps: Stamps, assets: np.ndarray) -> bool | None:
     return bool(spacing(times) < 20 * HOUR or (np.diff(times) < 12 * HOUR).sum() > _STRAYS)
 
 
-def trading_dates(stamps: Stamps, zone: str | None) -> np.ndarray:
-    """The local date of each daily bar."""
-    wall = stamps.wall
-    if zone and not np.isnat(stamps.utc).any():
-        wall = on_clocks(stamps.utc, zone)
-    dates = wall.astype("datetime64[D]")
-    hours, utc_hours = wall - dates, stamps.utc - stamps.utc.astype("datetime64[D]")
+def trading_dates(stamps: Stamps, zone: str | None, eves: Collection[int]) -> np.ndarray:
+    """The local date of each daily stamp, or the next date if its time of day is among `eves`."""
+    dates, hours = _dates_and_hours(stamps, zone)
+    return (dates + DAY * np.isin(hours.view(int), list(eves))).astype("datetime64[us]")
+
+
+def eve_hours(stamps: Stamps, zone: str | None, trades_sundays: bool = False) -> frozenset[int]:
+    """The times of day, in microseconds, at which daily stamps fall on the evening before their date."""
+    dates, hours = _dates_and_hours(stamps, zone)
+    utc_hours = stamps.utc - stamps.utc.astype("datetime64[D]")
     late = (hours >= 11 * HOUR) | ((utc_hours >= 11 * HOUR) & (hours > 0 * HOUR))
+    if (utc_hours == 0 * HOUR).all():
+        return frozenset(hours[late].view(int).tolist())
     # Midnight in Madrid is the evening before in UTC, and a currency's Monday opens on Sunday in New York.
     # Stamps at such an hour fall on Sundays, and on a Friday only for a rare Saturday session.
-    sundays, fridays = (Counter(hours[late & (_weekdays(dates) == day)].view(int)) for day in (6, 4))
-    early = [hour for hour, count in sundays.items() if count > 3 * fridays[hour]]
-    midnight = (utc_hours == 0 * HOUR).all()
-    return (dates + DAY * (np.isin(hours.view(int), early) | (late & midnight))).astype("datetime64[us]")
+    sundays, fridays = (Counter(hours[late & (_weekdays(dates) == day)].view(int).tolist()) for day in (6, 4))
+    return frozenset(hour for hour in sundays if sundays[hour] > 3 * fridays[hour] and not trades_sundays)
+
+
+def _dates_and_hours(stamps: Stamps, zone: str | None) -> tuple[np.ndarray, np.ndarray]:
+    wall = on_clocks(stamps.utc, zone) if zone and not np.isnat(stamps.utc).any() else stamps.wall
+    dates = wall.astype("datetime64[D]")
+    return dates, (wall - dates).astype("timedelta64[us]")
 
 
 def _weekdays(dates: np.ndarray) -> np.ndarray:

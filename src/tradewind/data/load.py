@@ -62,6 +62,7 @@ def read_market(data: Data, settings: DataSettings) -> tuple[Market, str | None]
         member=np.ones(split.shape, dtype=bool),
         periods_per_year=np.nan,
         columns=grids.extras,
+        eve_hours=grids.eve_hours,
     )
     doubt = settle_jumps(market, grids, settings) or doubt
     timed = years.measured(market)

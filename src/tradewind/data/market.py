@@ -51,6 +51,8 @@ class Market:
     """The reading settings that are already applied, so that loading a market again changes nothing."""
     changing_periods: np.ndarray | None = None
     """[time]: `known_periods`, if the calendar changes midway."""
+    eve_hours: frozenset[int] = frozenset()
+    """The `clock.eve_hours` of daily bars as they were stamped, so that a table stamped alike is dated alike."""
 
     def __repr__(self) -> str:
         return f"Market({len(self.symbols)} symbols, {len(self)} bars, {self.times[0]} to {self.times[-1]})"

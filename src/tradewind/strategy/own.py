@@ -159,7 +159,8 @@ def _times(
     """Each row's place among the distinct times, and those on the bars' clock. A guess here could look ahead."""
     stamps, zone = side.stamps(table, column, settings), market.zone
     if market.times.tz is None and market.times.is_normalized:
-        return stamps.codes, pd.DatetimeIndex(clock.trading_dates(stamps, zone))
+        eves = market.eve_hours | clock.eve_hours(stamps, zone, (market.times.day_of_week == 6).any())
+        return stamps.codes, pd.DatetimeIndex(clock.trading_dates(stamps, zone, eves))
     dated = re.fullmatch(r"\d{8}|[^:]*[-/. ][^:]*", str(table[column].iloc[0]))
     if dated and pd.DatetimeIndex(stamps.wall).is_normalized:
         problem = "is a date, and the bars are intraday. Give the time of the bar at whose close the decision is made"
