@@ -50,18 +50,23 @@ def settings_for(model: Model, kind: type[S], config: str | Path | None = None, 
     inherited = (MarketSettings.model_fields.keys() - skipped) & model.settings.keys()
     own = kind.resolve(config, **given).given()
     settings = kind.resolve(**{name: model.settings[name] for name in inherited} | own)
-    supplied = needs(settings)
+    supplied, missing, flags = needs(settings), [], set()
     for name, fingerprint in model.needs.items():
         if name in ("anchor", "universe") and getattr(settings, name) is not None:
             continue
         if name not in supplied:
             was = f" ({label(model.settings[name])})" if name in model.settings else ""
-            flag = {"feature": "feature-function", "joined": "join"}.get(name.split()[0], name)
-            raise UserError(f"This model was trained with your {name}{was}. Pass it again, with --{flag}.")
-        if supplied[name] != fingerprint:
+            missing.append(name + was)
+            flags.add("--" + {"feature": "feature-function", "joined": "join"}.get(name.split()[0], name))
+        elif supplied[name] != fingerprint:
             raise UserError(
                 f"Your {name} has changed since this model was trained. Restore it, or train again."
             )
+    if missing:
+        raise UserError(
+            f"This model was trained with your {' and '.join(missing)}. "
+            f"Pass {'them' if missing[1:] else 'it'} again, with {' and '.join(sorted(flags))}."
+        )
     return settings
 
 
