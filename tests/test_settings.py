@@ -4,8 +4,10 @@ import sys
 
 import pytest
 
+from tradewind.agents.registry import BUILT_IN
 from tradewind.cli import _COMMANDS, app
 from tradewind.settings.study import TuneSettings
+from tradewind.strategy.baselines import STANDARD
 
 
 def test_the_config_that_init_writes_holds_every_setting_at_its_default(cli, tmp_path):
@@ -13,6 +15,7 @@ def test_the_config_that_init_writes_holds_every_setting_at_its_default(cli, tmp
     assert cli("init", path)[0] == 0
     assert cli("init", path)[0] == 2
     assert set(re.findall(r"(?m)^# (\w+) =", path.read_text())) == set(TuneSettings.model_fields)
+    assert 'One of "cpu", "gpu".' in path.read_text()
     path.write_text(re.sub(r"(?m)^# (\w+ = .+)", r"\1", path.read_text()))
     uncommented = TuneSettings.resolve(path)
     assert len(uncommented.model_fields_set) > 40
@@ -46,3 +49,25 @@ def test_a_param_beside_a_config_overrides_only_itself(tmp_path):
     (tmp_path / "study.toml").write_text("[param]\nnetwork = 'flat'\nppo.steps = 9\nppo.clip = 0.1")
     settings = TuneSettings.resolve(tmp_path / "study.toml", param="steps=5")
     assert settings.param == {"network": "flat", "ppo.clip": 0.1, "steps": "5"}
+
+
+def test_help_names_every_agent_and_baseline(cli):
+    assert set(re.findall(r"\w+", cli("run", "--help")[1])) >= {*BUILT_IN, *STANDARD}
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("run", "Give DATA. A file"),
+        ("run prices.csv --seeds", "--seeds requires an argument"),
+        ("run prices.csv --agent ppo sac", "Unexpected 'sac'"),
+        ("run prices.csv --stop-loss 5%", "0.05 for 5%"),
+        ("run prices.csv --fee-bps 0.2%", "10 for 0.1%"),
+        ("run prices.csv --config bare.toml", "Text needs quotes"),
+    ],
+)
+def test_a_slip_in_typing_says_what_to_type(cli, tmp_path, monkeypatch, command, message):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "bare.toml").write_text("retrain = never")
+    status, _, error = cli(*command.split())
+    assert status == 2 and message in error

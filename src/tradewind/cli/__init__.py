@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Sequence
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, MissingArgumentError, Parameter, UnusedCliTokensError
 
 from tradewind.errors import UserError
 
@@ -43,6 +43,13 @@ def _message(error: Exception) -> str:
 
     from tradewind.settings.base import explain
 
+    if isinstance(error, UnusedCliTokensError):
+        return (
+            f"Unexpected {' '.join(error.unused_tokens or ())!r}. Put files first, join a flag's values with commas "
+            "or repeat the flag, and give a switch like --short no value."
+        )
+    if isinstance(error, MissingArgumentError) and error.argument and not error.keyword:
+        return f"Give {error.argument.name}. {error.argument.parameter.help or ''}".strip()
     cause = error.__cause__
     return (
         explain(cause)

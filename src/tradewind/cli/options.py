@@ -11,6 +11,7 @@ Data = Annotated[list[Path], Parameter(help="A file, several files or a folder o
 Config = Annotated[Path | None, Parameter(help="A TOML file of settings. Flags override it.")]
 Json = Annotated[bool, Parameter(negative=(), help="Print one JSON document.")]
 Overwrite = Annotated[bool, Parameter(negative=(), help="Replace earlier results.")]
+MODEL = "A model file. The settings that it was trained with replace the defaults below."
 Flags = Parameter(name="*")
 """Annotate a settings class with this to make each of its fields a flag."""
 

@@ -5,8 +5,9 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from tradewind.cli.options import Config, Data, Flags, Json, Overwrite, given
+from tradewind.cli.options import MODEL, Config, Data, Flags, Json, Overwrite, given
 from tradewind.files import to_json
+from tradewind.settings.learning import BASELINES
 from tradewind.settings.study import BacktestSettings, RunSettings, TrainSettings, TuneSettings
 
 Folder = Annotated[Path | None, Parameter(help="The folder for results; a new one under runs/ if unset.")]
@@ -111,8 +112,8 @@ def backtest(
     data: Data,
     /,
     *,
-    model: Annotated[Path | None, Parameter(help="A model file.")] = None,
-    baseline: Annotated[str | None, Parameter(help="A baseline's name, `cash` or `signal:COLUMN`.")] = None,
+    model: Annotated[Path | None, Parameter(help=MODEL)] = None,
+    baseline: Annotated[str | None, Parameter(help=f"{BASELINES}.")] = None,
     weights: Annotated[Path | None, Parameter(help="A table of time, symbol and weight.")] = None,
     config: Config = None,
     out: Folder = None,

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from cyclopts import App, Parameter
 
-from tradewind.cli.options import Config, Data, Flags, Json, Overwrite, given
+from tradewind.cli.options import MODEL, Config, Data, Flags, Json, Overwrite, given
 from tradewind.cli.orders import say, table
 from tradewind.files import refuse_existing, to_json
 from tradewind.settings.live import TradeSettings
@@ -25,7 +25,7 @@ def run(
     ] = None,
     /,
     *,
-    model: Annotated[Path | None, Parameter(help="A model file. The account keeps a copy.")] = None,
+    model: Annotated[Path | None, Parameter(help=f"{MODEL} The account keeps a copy.")] = None,
     account: Account = None,
     continuous: Annotated[
         bool, Parameter(negative=(), help="Keep running, on the exchange's calendar.")
@@ -135,7 +135,7 @@ def replay(
     data: Data,
     /,
     *,
-    model: Annotated[Path, Parameter(help="A model file.")],
+    model: Annotated[Path, Parameter(help=MODEL)],
     start: Annotated[
         str | None, Parameter(help="The first decision; the bar after training if unset.")
     ] = None,

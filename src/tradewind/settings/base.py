@@ -98,6 +98,9 @@ def explain(error: ValidationError) -> str:
     """The first problem in `error`, as one sentence that names the setting."""
     problem = error.errors()[0]
     message = problem["msg"].removeprefix("Value error, ")
+    if problem["type"] == "float_parsing":
+        in_points = str(problem["loc"][0]).endswith("_bps")
+        message = "write a plain number, like " + ("10 for 0.1%" if in_points else "100000, or 0.05 for 5%")
     if not problem["loc"]:
         return message
     return f"Setting {problem['loc'][0]} = {problem['input']!r}: {message}."
@@ -108,6 +111,10 @@ def read_config(path: Path) -> Mapping[str, Any]:
         values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except FileNotFoundError:
         raise UserError(f"No such config file: {path}") from None
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+    except UnicodeDecodeError as error:
         raise UserError(f"{path} is not valid UTF-8 TOML: {error}") from None
+    except tomllib.TOMLDecodeError as error:
+        raise UserError(
+            f"{path} is not valid TOML: {error}. Text needs quotes, as in window = '5y'."
+        ) from None
     return {name.replace("-", "_"): value for name, value in values.items()}

@@ -48,7 +48,8 @@ Spans = Annotated[tuple[Annotated[str, BeforeValidator(str), AfterValidator(_che
 
 class FeatureSettings(Settings):
     features: Names = Field(
-        ("default",), description="Built-in features or columns of the data; `default` is the built-in set."
+        ("default",),
+        description="Built-in features and columns of the data, like `default,rsi_30,rank:trend_63,my_column`.",
     )
     feature_function: Sources = Field(
         (), description="Your own feature, as `file.py:function` or `module:function`. May be repeated."
@@ -58,7 +59,8 @@ class FeatureSettings(Settings):
         description="Hold only members of dow30, nasdaq100, sp500, csi300, csi500, sse50, hsi, or a file.",
     )
     join: Sources = Field(
-        (), description="A table whose columns are attached as of publication. May be repeated."
+        (),
+        description="A table to attach as of publication; name its columns in `features`. May be repeated.",
     )
     join_lag: Spans = Field(
         ("0d",), description="Time from a joined row's stamp to its publication: one span, or one per table."

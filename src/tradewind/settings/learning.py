@@ -7,6 +7,10 @@ from pydantic import BeforeValidator, Field, GetPydanticSchema
 from tradewind.settings.base import Names, Settings
 from tradewind.settings.features import Source
 
+# Spelt out, since the modules that define them are too slow to import for `--help`.
+AGENTS = "direct, ppo, ppo_lstm, a2c, reinforce, dqn, ddpg, adaptive_ddpg, maddpg, td3, sac or q_table"
+BASELINES = "buy_and_hold, equal_weight, min_variance, mean_variance, momentum, cash or `signal:COLUMN`"
+
 
 def _pairs(value: Any) -> Any:
     if isinstance(value, dict):
@@ -33,7 +37,7 @@ else:
 class AnchorSettings(Settings):
     anchor: Source = Field(
         None,
-        description="What an agent tilts and is judged against: a baseline, `signal:COLUMN` or a weights file. "
+        description=f"What an agent tilts and is judged against: a weights file, {BASELINES}. "
         "If unset, `equal_weight`, or `cash` for a neutral book.",
     )
     rebalance: str = Field(
@@ -60,7 +64,9 @@ class TaskSettings(Settings):
 
 
 class LearningSettings(TaskSettings, AnchorSettings):
-    agent: Names = Field(("direct",), min_length=1, description="The agent. `run` takes several.")
+    agent: Names = Field(
+        ("direct",), min_length=1, description=f"{AGENTS}. Repeat it to compare or combine them."
+    )
     param: Params = Field(
         {},
         description="An agent's parameter, like `learning_rate=0.01` or `ppo.hidden=64x64`. May be repeated.",

@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
 
 import tomli_w
 from pydantic.fields import FieldInfo
@@ -27,13 +28,17 @@ def init(path: str | Path = "study.toml", overwrite: bool = False) -> Path:
     for title, fields in sections():
         lines += ["", f"## {title} ".ljust(100, "#")]
         for name, field in fields.items():
-            lines += [
-                "",
-                *textwrap.wrap(field.description or "", 100, initial_indent="## ", subsequent_indent="## "),
-            ]
+            choices = ", ".join(f'"{choice}"' for choice in _choices(field.annotation))
+            text = f"{field.description}" + f" One of {choices}." * bool(choices)
+            lines += ["", *textwrap.wrap(text, 100, initial_indent="## ", subsequent_indent="## ")]
             lines.append(f"# {name} = {default_text(field)}".rstrip())
     write_text(refuse_existing(path, overwrite), "\n".join(lines) + "\n")
     return Path(path)
+
+
+def _choices(kind: Any) -> list[str]:
+    parts = get_args(kind)
+    return list(parts) if get_origin(kind) is Literal else [each for part in parts for each in _choices(part)]
 
 
 def default_text(field: FieldInfo) -> str:
