@@ -131,3 +131,23 @@ def test_the_command_prints_a_table_or_json_and_writes_csv(cli, model_file, tmp_
 def test_a_holding_that_looks_misspelt_is_called_out(model):
     found = tradewind.orders(stocks(), model=model, cash=1e4, holdings={"A001*": 5})
     assert "If it is A001" in found.warnings[0]
+
+
+@pytest.mark.parametrize(("minutes", "old"), [(90, False), (150, True)])
+def test_hourly_bars_are_old_once_a_later_one_has_ended(model, minutes, old):
+    last = pd.Timestamp.now("UTC").floor("min") - pd.Timedelta(minutes=minutes)
+    hourly = replace(stocks(), times=pd.date_range(end=last, periods=600, freq="h", unit="us"))
+    assert ("Bring the data up to date" in repr(tradewind.orders(hourly, model=model, cash=1e4))) == old
+
+
+def test_the_cash_that_whole_shares_leave_idle_is_shown(cli, model, tmp_path):
+    closed(model).save(tmp_path / "model.tw")
+    stocks().to_frame().to_csv(bars := tmp_path / "bars.csv", index=False)
+    output = cli("orders", bars, "--model", tmp_path / "model.tw", "--cash", 1000, "--lot", 1)[1]
+    assert f"they leave {(250 % stocks().close[-1]).sum():,.2f} in cash" in output
+
+
+def test_all_that_a_model_needs_again_is_named_at_once(model):
+    needy = replace(model, needs={"feature function a": "", "feature function b": "", "joined table 1": ""})
+    with pytest.raises(UserError, match=r"function a .*function b .*table 1.*--feature-function and --join"):
+        tradewind.orders(stocks(), model=needy, cash=1e4)

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from tradewind.cli.options import Config, Data, Flags, Json, Overwrite, given
+from tradewind.cli.options import MODEL, Config, Data, Flags, Json, Overwrite, given
 from tradewind.files import to_json
 from tradewind.settings.live import OrdersSettings
 
@@ -18,7 +18,7 @@ def orders(
     data: Data,
     /,
     *,
-    model: Annotated[Path, Parameter(help="A model file.")],
+    model: Annotated[Path, Parameter(help=MODEL)],
     holdings: Annotated[
         Path | None, Parameter(help="A table of symbol and units, and entry if known.")
     ] = None,
@@ -30,19 +30,19 @@ def orders(
 ) -> None:
     from tradewind.live.orders import orders
 
-    options: dict[str, Any] = {
-        "cash": None,
-        "holdings": holdings,
-        "out": out,
-        "overwrite": overwrite,
-        **given(settings),
-    }
-    found = orders(data, model=model, config=config, **options).summary()
+    options: dict[str, Any] = {"cash": None, **given(settings)}
+    result = orders(
+        data, model=model, holdings=holdings, config=config, out=out, overwrite=overwrite, **options
+    )
+    found = result.summary()
     if json:
         print(to_json(found))
         return
     say(f"At the close of {found['as_of']} the account is worth {found['equity']:,.2f}.")
     say(*table(found["orders"], ("symbol", "units", "price", "value", "held", "note")) or ["No orders."])
+    if found["orders"]:
+        left = result.cash - result.orders["value"].sum()
+        say(f"At these prices and before costs, they leave {left:z,.2f} in cash.")
     say(*(f"Skipped {row['symbol']}: {row['reason']}." for row in found["skipped"]))
     say(*(f"Warning: {warning}" for warning in found["warnings"]), *[f"Wrote {out}"] * bool(out))
 

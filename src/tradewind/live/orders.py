@@ -27,17 +27,25 @@ _OLD = pd.Timedelta(days=5)
 _DUST = 1e-4  # of the account's value
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class NextOrders:
     as_of: str
     """The bar at whose close the orders were decided."""
     equity: float
     """Cash plus the holdings that the model manages."""
+    cash: float
+    """Before the orders."""
     orders: pd.DataFrame
     """`symbol`, signed `units`, the last `price` as quoted, `value`, units `held` now, and a `note`. Sales first."""
     skipped: pd.DataFrame
     """`symbol` and `reason`."""
     warnings: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        head = f"At the close of {self.as_of} the account is worth {self.equity:,.2f}."
+        skipped = (f"Skipped {symbol}: {reason}." for symbol, reason in self.skipped.to_numpy())
+        table = self.orders.to_string(index=False) if len(self.orders) else "No orders."
+        return "\n".join([head, table, *skipped, *(f"Warning: {warning}" for warning in self.warnings)])
 
     def summary(self) -> dict[str, Any]:
         rows = {"orders": self.orders.to_dict("records"), "skipped": self.skipped.to_dict("records")}
@@ -121,14 +129,24 @@ def _next_orders(
             f"Orders under {_DUST:.2%} of the account: {dust}. To leave out small ones, pass --min-trade."
         )
     age = pd.Timestamp.now("UTC") - pd.to_datetime(market.times[-1], utc=True)
-    if age > _OLD:
+    if age > _longest_wait(market.times):
         warnings.append(f"The last bar is from {as_of}. Bring the data up to date before you place these.")
     elif age < pd.Timedelta(days=1) and "T" not in as_of:
         warnings.append(
             "The last bar is today's. If it was saved before the close, these orders are not final."
         )
     reasons = pd.DataFrame(sorted(skipped.items()), columns=["symbol", "reason"])
-    return NextOrders(as_of, float(account.equity), table, reasons, (*warnings, *market.warnings))
+    return NextOrders(
+        as_of, float(account.equity), float(account.cash), table, reasons, (*warnings, *market.warnings)
+    )
+
+
+def _longest_wait(times: pd.DatetimeIndex) -> pd.Timedelta:
+    """The age beyond which a later bar must have ended. A clock with no zone may be hours behind UTC."""
+    gaps = times[1:] - times[:-1]
+    return (
+        min(_OLD, gaps.max() + gaps.min() + pd.Timedelta(days=int(times.tz is None))) if len(gaps) else _OLD
+    )
 
 
 def _backtest_start(model: Model, market: Market) -> int:
