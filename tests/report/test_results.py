@@ -10,8 +10,9 @@ import pandas as pd
 import pytest
 
 import tradewind
-from tests.markets import small
+from tests.markets import QUICK, small
 from tradewind.data import synthetic
+from tradewind.report import formats
 from tradewind.report.results import FILES, Results
 from tradewind.study import folder
 
@@ -139,3 +140,17 @@ def test_orders_that_are_put_off_on_a_wide_market_are_those_of_the_equity(monkey
     results = tradewind.backtest(small(), baseline="momentum")
     pd.testing.assert_frame_equal(results.equity, expected.equity, rtol=1e-12)
     pd.testing.assert_frame_equal(results.orders, expected.orders, check_exact=True)
+
+
+def test_a_study_saved_later_has_its_own_model_and_names_the_joined_column_that_it_never_saw(tmp_path):
+    rates = pd.DataFrame({"time": small().times, "rate": 1.0})
+    results = tradewind.run(small(strength=0.0), join=rates, retrain="never", workers=1, **QUICK)
+    (tmp_path / "model.tw").write_text("of an earlier study")
+    results.save(tmp_path, overwrite=True)
+    assert tradewind.Model.load(tmp_path / "model.tw").last_time == small().times[-1].isoformat()
+    assert "Try --features f0,trend_5,rate." in " ".join(results.verdict["next_steps"])
+
+
+def test_a_check_that_fails_by_a_hair_shows_its_sign():
+    shown = [formats.checked({"unit": "sharpe", "value": value}) for value in (-0.001, 0.001)]
+    assert shown == ["-0.00", "+0.00"]

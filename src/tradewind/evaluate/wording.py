@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from tradewind.data.spelling import some
 from tradewind.evaluate.caveats import Caveat
 from tradewind.evaluate.checks import Check
 from tradewind.evaluate.contest import Contest, Walk
@@ -85,7 +86,7 @@ def _gate(contest: Contest, name: str, walk: Walk) -> str:
     )
     return (
         f"The gate never opened. At best the agent was {best.held_out_gain:+z.2f} of Sharpe ratio from the anchor on "
-        f"held-out blocks, a score of {best.score:.1f}; the gate opens above {OPENS_AT:g}. {ungated}"
+        f"held-out blocks, a score of {best.score:z.1f}; the gate opens above {OPENS_AT:g}. {ungated}"
     )
 
 
@@ -132,5 +133,17 @@ def next_steps(
             f"Costs took {drag:.1%} of {whose} equity a year. Check that they match your broker's, or trade less."
         )
     if trained:
-        steps.append("Use --features or --join to give the agent information that prices lack.")
+        steps.append(_more_to_see(contest))
     return [*steps, "Change things for a reason: each new attempt on these dates raises the bar for an edge."]
+
+
+def _more_to_see(contest: Contest) -> str:
+    settings = contest.inputs.settings
+    named = {name.rpartition(":")[2].casefold() for name in settings.features}
+    unused = [name for name in contest.inputs.market.columns if name.casefold() not in named]
+    if settings.join and unused:
+        return (
+            f"The agent sees a column only if --features names it, and it does not name {some(unused)}. "
+            f"Try --features {','.join([*settings.features, unused[-1]])}."
+        )
+    return "Give the agent information that prices lack: --join a table, and name its columns in --features."

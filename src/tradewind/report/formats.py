@@ -41,7 +41,9 @@ def verdict(finding: Mapping[str, Any]) -> str:
 def checked(check: Mapping[str, Any]) -> str:
     """A check's value. JSON has no infinity, which is the record that a strategy with no lead would need."""
     endless = check["unit"] == "years" and check["value"] is None
-    return "never" if endless else UNITS[check["unit"]](check["value"])
+    shown = "never" if endless else UNITS[check["unit"]](check["value"])
+    # Whether a check passes turns on the sign, so rounding must keep it.
+    return shown.replace("+", "-") if shown[0] == "+" and check["value"] < 0 else shown
 
 
 def chance(value: float | None) -> str:

@@ -15,7 +15,7 @@ from tradewind.errors import UserError
 from tradewind.files import from_text, to_json, write_csv, write_text
 
 FORMAT = 1
-REPORT = "report.html"
+REPORT, MODEL = "report.html", "model.tw"
 FILES = ("summary.json", "equity.csv", "returns.csv", "trades.csv", "orders.csv", "charts.json", REPORT)
 
 
@@ -98,7 +98,7 @@ class Results:
         return f"Results({self.verdict['label']}: {self.verdict['headline']})"
 
     def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
-        """Write `FILES`. The summary goes last, so a folder that has one is whole."""
+        """Write `FILES` and a study's model. The summary goes last, so a folder that has one is whole."""
         folder = Path(folder)
         if not overwrite and (taken := [name for name in FILES if (folder / name).exists()]):
             raise UserError(
@@ -110,6 +110,9 @@ class Results:
         )
         tables |= {"trades": self.trades, "orders": self.orders}
         (folder / "summary.json").unlink(missing_ok=True)
+        trained = self.model is not None and self.summary["command"] != "backtest"
+        if trained and (overwrite or not (folder / MODEL).exists()):
+            self.model.save(folder / MODEL)
         for name, table in tables.items():
             write_csv(folder / f"{name}.csv", table)
         write_text(folder / "charts.json", json.dumps(self.charts, separators=(",", ":")))

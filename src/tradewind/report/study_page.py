@@ -143,7 +143,7 @@ def _evidence(summary: Summary) -> list[Part]:
         ),
         "years_needed": (
             "Minimum track record",
-            "Years until the probabilistic Sharpe would be 95%.",
+            "Years until the probabilistic Sharpe would be 95%. Unlike the check, not at equal risk.",
             f.UNITS["years"],
         ),
     }

@@ -48,6 +48,7 @@ def show(results: "Results", out: Path | None = None) -> None:
         ["Strategy", *(title for title, _ in columns.values())],
         ([name, *(written(row.get(key)) for key, (_, written) in columns.items())] for name, row in rows),
     )
+    say("Return, volatility and turnover are for a year.")
     for name, row in rows:
         if len(row.get("seed_sharpes", ())) > 1:
             say(
