@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tradewind.data import synthetic
+from tradewind.data.load import load
 from tradewind.errors import UserError
 from tradewind.features.compute import compute, dependencies, enrich
 from tradewind.settings.features import FeatureSettings
@@ -192,3 +193,9 @@ def test_vix_joins_the_dow(shared):
     market = enrich(load(shared / "data/panels/dow30_daily.parquet"), settings)
     record = compute(market, settings).market[:, 0]
     assert market.times[record.argmax()] == pd.Timestamp("2020-03-16")
+
+
+def test_rows_stamped_like_their_bars_are_not_seen_a_day_early():
+    stamps = DAILY.times.tz_localize("Pacific/Auckland").tz_convert("UTC")  # 11:00 on the day before
+    market = load(pd.DataFrame({"date": stamps, "close": 1.0}))
+    np.testing.assert_array_equal(joined(market, series(*stamps)), np.arange(1, 9))

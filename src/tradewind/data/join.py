@@ -165,8 +165,11 @@ def _timeline(
         wait[(length > _length(clock)) | is_astride] = length
     if not is_zoned and market.times.is_normalized:
         local = on_clocks(table.utc, zone) if zone and table.utc is not None else table.wall
+        is_eve = np.isin(
+            (local - local.astype("datetime64[D]")) // np.timedelta64(1, "us"), list(market.eve_hours)
+        )
         # A trading date says nothing of the hour of its close, but no market has closed by noon.
-        times = np.where(dated, table.wall, local - 12 * HOUR) + wait + lag
+        times = np.where(dated, table.wall, local - 12 * HOUR * ~is_eve) + wait + lag
         return clock, pd.DatetimeIndex(times).ceil("D").to_numpy()
 
     times = table.wall if table.utc is None else table.utc
