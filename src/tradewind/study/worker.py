@@ -83,7 +83,9 @@ def run_on_gpu(shared: Shared, jobs: Sequence[Job]) -> list[Arrays | Exception]:
     try:
         gpu = jax.devices("gpu")[0]
     except RuntimeError:
-        raise UserError('JAX finds no GPU. Install the CUDA build with: pip install ".[cuda]"') from None
+        raise UserError(
+            'JAX finds no GPU. It needs an NVIDIA card, its driver, and: pip install ".[cuda]"'
+        ) from None
     with jax.default_device(gpu), jax.default_matmul_precision("highest"):
         return run_together(shared, jobs)
 
