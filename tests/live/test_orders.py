@@ -133,11 +133,12 @@ def test_a_holding_that_looks_misspelt_is_called_out(model):
     assert "If it is A001" in found.warnings[0]
 
 
-@pytest.mark.parametrize(("minutes", "old"), [(90, False), (150, True)])
-def test_hourly_bars_are_old_once_a_later_one_has_ended(model, minutes, old):
+@pytest.mark.parametrize(("minutes", "said"), [(30, ["not final"]), (90, []), (150, ["up to date"])])
+def test_an_hourly_bar_is_fresh_from_its_end_until_the_next_has_ended(model, minutes, said):
     last = pd.Timestamp.now("UTC").floor("min") - pd.Timedelta(minutes=minutes)
     hourly = replace(stocks(), times=pd.date_range(end=last, periods=600, freq="h", unit="us"))
-    assert ("Bring the data up to date" in repr(tradewind.orders(hourly, model=model, cash=1e4))) == old
+    shown = repr(tradewind.orders(hourly, model=model, cash=1e4))
+    assert [words for words in ("not final", "up to date") if words in shown] == said
 
 
 def test_the_cash_that_whole_shares_leave_idle_is_shown(cli, model, tmp_path):

@@ -128,25 +128,25 @@ def _next_orders(
         warnings.append(
             f"Orders under {_DUST:.2%} of the account: {dust}. To leave out small ones, pass --min-trade."
         )
-    age = pd.Timestamp.now("UTC") - pd.to_datetime(market.times[-1], utc=True)
-    if age > _longest_wait(market.times):
-        warnings.append(f"The last bar is from {as_of}. Bring the data up to date before you place these.")
-    elif age < pd.Timedelta(days=1) and "T" not in as_of:
-        warnings.append(
-            "The last bar is today's. If it was saved before the close, these orders are not final."
-        )
+    warnings += _timeliness(market.times, as_of)
     reasons = pd.DataFrame(sorted(skipped.items()), columns=["symbol", "reason"])
     return NextOrders(
         as_of, float(account.equity), float(account.cash), table, reasons, (*warnings, *market.warnings)
     )
 
 
-def _longest_wait(times: pd.DatetimeIndex) -> pd.Timedelta:
-    """The age beyond which a later bar must have ended. A clock with no zone may be hours behind UTC."""
-    gaps = times[1:] - times[:-1]
-    return (
-        min(_OLD, gaps.max() + gaps.min() + pd.Timedelta(days=int(times.tz is None))) if len(gaps) else _OLD
-    )
+def _timeliness(times: pd.DatetimeIndex, as_of: str) -> list[str]:
+    """A warning if a later bar must have ended, or if the last may not have."""
+    age, day = pd.Timestamp.now("UTC") - pd.to_datetime(times[-1], utc=True), pd.Timedelta(days=1)
+    gaps = times[1:] - times[:-1] if len(times) > 1 else pd.TimedeltaIndex([_OLD])
+    zoned = times.tz is not None  # a clock with no zone may be hours from UTC
+    if age > min(_OLD, gaps.max() + gaps.min() + (0 if zoned else 1) * day):
+        return [f"The last bar is from {as_of}. Bring the data up to date before you place these."]
+    if age < day and "T" not in as_of:
+        return ["The last bar is today's. If it was saved before the close, these orders are not final."]
+    if zoned and age < min(day, gaps.min()):
+        return ["If the last bar is stamped at its start, it has not ended, and these orders are not final."]
+    return []
 
 
 def _backtest_start(model: Model, market: Market) -> int:
