@@ -67,6 +67,21 @@ def test_the_order_of_rows_and_a_saved_file_change_nothing(model, tmp_path):
     )
 
 
+def test_spaces_and_an_accountants_minus_change_nothing():
+    clean, typed = labelled(1, -1, 0), labelled(1, "(1)", 0)
+    typed.loc[::2, "text"] = typed["text"].str.replace(" ", "\xa0")
+    ours, theirs = (tradewind.train_sentiment(table) for table in (typed, clean))
+    assert ours.polarity == (("1",), ("-1",))
+    np.testing.assert_array_equal(ours.weights, theirs.weights)
+
+
+def test_a_test_text_that_differs_from_a_training_one_only_by_its_link_is_counted():
+    test = pd.DataFrame(
+        {"text": ["ACME shares surge https://example.com/1", "Zenith gains"], "label": "positive"}
+    )
+    assert tradewind.train_sentiment(labelled(), test=test).report["also_in_training"] == 1
+
+
 def test_three_texts_a_label_are_enough():
     model = tradewind.train_sentiment(labelled().groupby("label").head(3))
     assert tradewind.score_sentiment(NEW, model)["label"].tolist() == ["positive", "negative", "neutral"]

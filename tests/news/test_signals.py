@@ -173,6 +173,12 @@ def test_a_confidence_takes_its_labels_sign_whatever_later_rows_hold(label, scor
         assert market.columns["news_sentiment"][0, 0] == pytest.approx(meant * 0.5 / 1.5)
 
 
+def test_scores_added_to_a_table_with_decimal_commas_are_read():
+    row = ("2023-11-20 09:00", "One", "12,50", "13,75", "-0.75")
+    market = market_with([row], columns=("time", "text", "low", "high", "score"), news_half_life="3h")
+    assert market.columns["market_news_sentiment"][0, 0] == pytest.approx(-0.25)
+
+
 def test_scores_from_0_to_1_are_pointed_out():
     rows = [("2023-11-20", "AAA", f"Story {k}", k / 20) for k in range(20)]
     assert any("none counts as bad news" in warning for warning in market_with(rows).warnings)

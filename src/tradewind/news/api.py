@@ -57,9 +57,10 @@ def train_sentiment(
     classifier = tested = training.fit(corpus, everything, found)
     if unseen is None:
         unseen, tested = examples[corpus.folds == 0], training.fit(corpus, searched, found)
+    copies = unseen["text"].map(texts.story).isin(examples["text"].iloc[searched].map(texts.story))
     report = training.measure(tested, unseen["text"].tolist(), unseen["label"].tolist()) | {
         "trained_on": len(examples),
-        "also_in_training": int(unseen["text"].isin(examples["text"].iloc[searched]).sum()),
+        "also_in_training": int(copies.sum()),
         "settings": found.choice._asdict(),
     }
     classifier = replace(
@@ -75,9 +76,8 @@ def _labelled(source: Table) -> pd.DataFrame:
     text, label = texts.text_column(table), tables.need_column(table, "label")
     if len(table) > MOST_TEXTS:
         raise UserError(f"{table.attrs['source']} has {len(table):,} rows; the limit is {MOST_TEXTS:,}.")
-    examples = pd.DataFrame(
-        {"text": texts.cells(table, text), "label": map(texts.tidy_label, texts.cells(table, label))}
-    )
+    spaced = [" ".join(cell.split()) for cell in texts.cells(table, text)]
+    examples = pd.DataFrame({"text": spaced, "label": map(texts.tidy_label, texts.cells(table, label))})
     if (blank := (examples["label"] == "") & (examples["text"] != "")).any():
         raise tables.cell_error(table, label, int(blank.argmax()), "is blank, but every text needs a label.")
     if (examples := examples[examples["text"] != ""]).empty:

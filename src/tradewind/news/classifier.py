@@ -42,16 +42,14 @@ def _pairs(text: str) -> set[str]:
 ANALYSERS: dict[str, Callable[[str], set[str]]] = {"words": _words, "pieces": _pieces, "pairs": _pairs}
 
 
-def presence(analyser: str, vocabulary: Mapping[str, int], texts: Sequence[str]) -> sparse.csr_array:
+def presence(analyser: str, terms: Sequence[str], texts: Sequence[str]) -> sparse.csr_array:
     """[text, term]: 1 where a tidied text has the term."""
-    analyse = ANALYSERS[analyser]
-    found = [[vocabulary[term] for term in analyse(text) if term in vocabulary] for text in texts]
-    ends = np.cumsum([0, *map(len, found)], dtype=np.int32)
-    columns = np.fromiter((column for row in found for column in row), np.int32, ends[-1])
-    matrix = sparse.csr_array(
-        (np.ones(len(columns), np.float32), columns, ends), (len(texts), len(vocabulary))
-    )
-    return matrix.sorted_indices()  # or sums would round by the order of a set
+    from sklearn.feature_extraction.text import CountVectorizer
+
+    if not terms:
+        return sparse.csr_array((len(texts), 0), dtype=np.float32)
+    counter = CountVectorizer(analyzer=ANALYSERS[analyser], vocabulary=terms, dtype=np.float32)
+    return sparse.csr_array(counter.transform(texts))
 
 
 def tf_idf(present: Sequence[sparse.csr_array], rarities: Sequence[np.ndarray]) -> sparse.csr_array:
@@ -89,11 +87,10 @@ class Classifier:
 
     def probabilities(self, texts: Sequence[str]) -> np.ndarray:
         """[text, label]"""
-        vocabularies = {name: {term: k for k, term in enumerate(terms)} for name, terms in self.terms.items()}
         logits = [np.zeros((0, len(self.labels)))]
         for first in range(0, len(texts), _BATCH):
             tidied = [tidy(text) for text in texts[first : first + _BATCH]]
-            present = [presence(name, vocabularies[name], tidied) for name in ANALYSERS]
+            present = [presence(name, self.terms[name], tidied) for name in ANALYSERS]
             logits.append(tf_idf(present, [self.rarities[name] for name in ANALYSERS]) @ self.weights)
         return softmax(np.concatenate(logits) + self.intercepts, axis=1)
 

@@ -48,7 +48,12 @@ def read(source: Any, settings: Any, own_scores: bool) -> Headlines:
 
 
 def _scores(table: pd.DataFrame, column: str) -> np.ndarray:
-    scores = tables.parse_numbers(table, column, blanks=False)
+    # No score has thousands, so either mark is a decimal one, whatever the other columns use.
+    cells = table[[column]]
+    if not pd.api.types.is_numeric_dtype(cells[column]):
+        cells[column] = cells[column].astype("str").str.replace(",", ".")
+    cells.attrs["decimal"] = "point"
+    scores = tables.parse_numbers(cells, column, blanks=False)
     if (wild := np.abs(scores) > 1).any():
         problem = "is not a score from -1 to 1. Rescale the column, or pass --news-model to score the text."
         raise tables.cell_error(table, column, int(wild.argmax()), problem)

@@ -36,8 +36,9 @@ def tidy(text: str) -> str:
 
 
 def tidy_label(cell: str) -> str:
-    """So that "Positive." is "positive", and 1.0 and +1 are 1."""
+    """So that "Positive." is "positive", 1.0 and +1 are 1, and (1) is -1."""
     cell = normalize("NFKC", cell).casefold().replace("−", "-").removesuffix(".")
+    cell = re.sub(r"^\((\d+)\)$|^(\d+)-$", r"-\1\2", cell)  # as accountants write -1
     return (
         str(int(whole[1])) if (whole := re.fullmatch(r"([-+]?\d{1,9})(?:[.,]0*)?(?:e\+?0+)?", cell)) else cell
     )

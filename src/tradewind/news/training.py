@@ -53,7 +53,7 @@ def index(texts: Sequence[str], labels: Sequence[str], seed: int) -> Corpus:
         counts = Counter(term for text in tidied for term in analyse(text))
         common = sorted((-count, term) for term, count in counts.items() if count > 1 or name == "words")
         terms[name] = [term for _, term in common[:MOST_TERMS]]
-        present.append(presence(name, {term: k for k, term in enumerate(terms[name])}, tidied))
+        present.append(presence(name, terms[name], tidied))
 
     groups = np.unique([" ".join(text.split()) for text in tidied], return_inverse=True)[1]
     if min(len(set(groups[y == k])) for k in range(len(names))) < FOLDS:
