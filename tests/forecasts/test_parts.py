@@ -9,7 +9,7 @@ from tradewind.data import synthetic
 from tradewind.features.compute import compute
 from tradewind.forecasts import linear, skill
 from tradewind.forecasts.examples import Examples
-from tradewind.forecasts.targets import make_labels
+from tradewind.forecasts.targets import Labels, make_labels
 from tradewind.settings.features import FeatureSettings
 from tradewind.splits import Run
 
@@ -55,3 +55,21 @@ def test_the_t_statistic_is_not_fooled_by_overlapping_labels_or_assets_that_move
 
     spread = np.std([skill.t_statistic(slow(), slow(), bars, horizon) for _ in range(300)])
     assert 0.9 < spread < 1.2
+
+
+def test_a_constant_forecast_of_constant_risk_shows_no_skill():
+    market = synthetic.from_closes(
+        100 * np.exp(np.random.default_rng(0).normal(0, 0.01, (2000, 5)).cumsum(0))
+    )
+    labels, tested = make_labels(market, "volatility", 5), (np.arange(2000) >= 1000)[:, None]
+    constant = np.full(labels.base.shape, np.nanmean(labels.outcome[:990]))
+    figures = skill.measure(constant, 0.95 * labels.base, labels, tested)
+    assert abs(figures["r2"]) < 0.005 and not figures["skilful"]
+
+
+def test_three_runs_of_bars_need_more_than_a_t_of_2():
+    outcome, ones = np.array([[0.5], [1.0], [1.5]]), np.ones((3, 1))
+    labels = Labels("return", 1, outcome, ones, ones, ones > 0)
+    figures = skill.measure(ones, 0 * ones, labels, ones > 0)
+    # Student's t is 3.46 on 2 degrees of freedom, which chance reaches 3.71% of the time.
+    assert figures["t"] == pytest.approx(1.785, abs=1e-3) and not figures["skilful"]

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
+from scipy.special import ndtri, stdtr
 
 from tradewind.forecasts.examples import CLIP, Examples
 from tradewind.forecasts.targets import Labels
@@ -21,12 +23,16 @@ class Evidence(NamedTuple):
     """The weight to give the output: its held-out slope, shrunk as far as chance could explain it."""
 
 
+def _runs(bars: np.ndarray, horizon: int) -> np.ndarray:
+    return (bars - bars.min()) // (3 * horizon - 2)
+
+
 def t_statistic(departure: np.ndarray, surprise: np.ndarray, bars: np.ndarray, horizon: int) -> float:
     """Whether departures from the naive forecast go with its errors (Clark and West 2007).
 
     Assets move together and labels overlap, so the errors are clustered in runs of bars.
     """
-    runs = np.bincount((bars - bars.min()) // (3 * horizon - 2), departure * surprise)
+    runs = np.bincount(_runs(bars, horizon), departure * surprise)
     spread = runs.std(ddof=1) if len(runs) > 2 else 0.0
     return float(runs.mean() / spread * len(runs) ** 0.5) if spread > 0 else 0.0
 
@@ -51,6 +57,11 @@ def measure(forecast: np.ndarray, naive: np.ndarray, labels: Labels, counted: np
     if cells.sum() < 2:
         return figures | {"skilful": False}
     outcome, ours, theirs = labels.outcome[cells], forecast[cells], naive[cells]
+    if labels.target == "volatility":
+        # Recent volatility is so noisy that, where risk never changes, any model beats it.
+        steady = pd.DataFrame(labels.outcome).shift(labels.horizon).expanding().mean().to_numpy()[cells]
+        steady = np.where(np.isnan(steady), theirs, steady)
+        theirs = min(theirs, steady, key=lambda values: float(np.mean((values - outcome) ** 2)))
     for prefix, values in (("", ours), ("naive_", theirs)):
         figures[f"{prefix}correlation"] = _correlation(values, outcome)
         figures[f"{prefix}error"] = float(np.sqrt(np.mean((values - outcome) ** 2)))
@@ -62,7 +73,11 @@ def measure(forecast: np.ndarray, naive: np.ndarray, labels: Labels, counted: np
     departure, surprise = (
         ((each - theirs) / labels.unit[cells]).clip(-CLIP, CLIP) for each in (ours, outcome)
     )
-    t = t_statistic(departure, surprise, np.nonzero(cells)[0], labels.horizon)
+    bars = np.nonzero(cells)[0]
+    t = t_statistic(departure, surprise, bars, labels.horizon)
+    # A few runs reach a high t by chance, so it becomes the normal score that is as rare.
+    rarity = stdtr(max(_runs(bars, labels.horizon).max(), 1), -abs(t))
+    t = float(np.sign(t) * min(abs(t), -ndtri(rarity)))
     # A naive forecast that steps once or twice can correlate with outcomes by luck alone, and carry a model with it.
     beyond = _correlation(ours - theirs, outcome - theirs)
     return figures | {
