@@ -9,10 +9,9 @@ import pytest
 from gymnasium.spaces import Box, Discrete
 from gymnasium.utils.env_checker import check_env, data_equivalence
 
-import tradewind
 from tradewind.data.synthetic import from_closes, planted
 from tradewind.errors import UserError
-from tradewind.gym import Scaling, as_strategy, backtest
+from tradewind.gym import Scaling, backtest
 
 MARKET = planted(bars=120, assets=3)
 SPLIT, AFTER = (str(time.date()) for time in MARKET.times[79:81])
@@ -144,8 +143,29 @@ def test_a_backtest_refuses_bars_that_the_policy_trained_on_and_inputs_that_it_n
         backtest(trend, make())
     with pytest.raises(UserError, match="needs later ones"):
         backtest(trend, make(end=SPLIT), start=SPLIT)
-    with pytest.raises(UserError, match="trained on 3 assets, 6 features"):
-        tradewind.backtest(MARKET, strategy=as_strategy(trend, make()), features="trend_1")
+    with pytest.raises(UserError, match="trained on the features f0"):
+        backtest(trend, make(end=SPLIT, features="f0"), features="f1")
+    with pytest.raises(UserError, match="trained on daily bars, and these are weekly"):
+        backtest(trend, make(end=SPLIT), resample="1w")
+    with pytest.raises(UserError, match="Portfolio, SingleAsset or Shares"):
+        backtest(trend, gymnasium.make("tradewind/Hedging-v0"))
+
+
+def test_a_backtest_raises_the_policys_own_error():
+    with pytest.raises(UserError, match="holds NaN"):
+        backtest(lambda seen: np.full(3, np.nan), make(end=SPLIT))
+    with pytest.raises(ZeroDivisionError):
+        backtest(lambda seen: 1 / 0, make(end=SPLIT))
+
+
+def test_a_backtest_and_a_desk_problem_take_a_config(tmp_path):
+    (tmp_path / "config.toml").write_text("fee_bps = 0")
+    results = backtest(trend, make(end=SPLIT, fee_bps=25), config=tmp_path / "config.toml")
+    assert results.summary["strategies"]["policy"]["costs"] == 0
+    assert (
+        gymnasium.make("tradewind/Hedging-v0", config=tmp_path / "config.toml").unwrapped.program.problem.fee
+        == 0
+    )
 
 
 @pytest.mark.parametrize(
@@ -158,6 +178,7 @@ def test_a_backtest_refuses_bars_that_the_policy_trained_on_and_inputs_that_it_n
         ("Portfolio", {"start": "2030-01-01"}, "there are 0"),
         ("Portfolio", {"lot": "Z=1"}, "not in the data"),
         ("Portfolio", {"render_mode": "rgb_array"}, "Unknown render mode"),
+        ("Portfolio", {"scaling": "{}"}, "model_validate_json"),
         ("SingleAsset", {}, "symbols='A000'"),
     ],
 )

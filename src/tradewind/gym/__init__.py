@@ -9,10 +9,10 @@ env = gymnasium.make("tradewind/Portfolio-v0", data="prices.csv", end="2018-12-3
 import gymnasium
 import jax
 
-from tradewind.gym.policy import as_strategy, backtest
+from tradewind.gym.policy import backtest
 from tradewind.gym.scaling import Scaling
 
-__all__ = ["Scaling", "as_strategy", "backtest"]
+__all__ = ["Scaling", "backtest"]
 
 # Handing each call to another thread takes twice as long as the step itself. This changes no result, and
 # JAX reads it when it first computes.

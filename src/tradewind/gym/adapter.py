@@ -3,7 +3,6 @@
 The problem is traced in float64 mode, on the CPU. Its state may hold any arrays but random keys.
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 import gymnasium
@@ -18,40 +17,48 @@ from tradewind.errors import UserError, unknown
 from tradewind.gym import spaces
 from tradewind.gym.program import Info, Moment, Program, no_info
 
-_RENDERING = {"render_modes": ["ansi", "human"], "render_fps": 4}
-
-
-def _checked(render_mode: str | None) -> str | None:
-    if render_mode is not None and render_mode not in _RENDERING["render_modes"]:  # type: ignore[operator]
-        raise unknown("render mode", render_mode, _RENDERING["render_modes"])  # type: ignore[arg-type]
-    return render_mode
+_MODES = ["ansi", "human"]
+_RENDERING = {"render_modes": _MODES, "render_fps": 4}
 
 
 def _seed(generator: np.random.Generator) -> np.uint32:
     return generator.integers(2**32, dtype=np.uint32)
 
 
-def _listing(names: Sequence[str], values: Sequence[float]) -> str:
-    return "  ".join(f"{name} {value:.8g}" for name, value in zip(names, values, strict=True))
+class _Playing:
+    """What one episode and a batch of them share."""
+
+    def __init__(self, program: Program, render_mode: str | None) -> None:
+        if render_mode is not None and render_mode not in _MODES:
+            raise unknown("render mode", render_mode, _MODES)
+        self.program, self.render_mode = program, render_mode
+        self._moment: Moment | None = None
+
+    def _now(self) -> Moment:
+        if self._moment is None:
+            raise ResetNeeded("No episode has begun. Call reset().")
+        return self._moment
+
+    def _listing(self, row: np.ndarray) -> str:
+        reward, _, _, _, *values = row
+        pairs = zip(["reward", *self.program.names], [reward, *values], strict=True)
+        return "  ".join(f"{name} {value:.8g}" for name, value in pairs)
+
+    def _shown(self, text: str) -> str | None:
+        if self.render_mode == "human":
+            print(text)
+        return text if self.render_mode == "ansi" else None
 
 
-def _shown(text: str, render_mode: str | None) -> str | None:
-    if render_mode == "human":
-        print(text)
-    return text if render_mode == "ansi" else None
-
-
-class GymEnv(gymnasium.Env):
+class GymEnv(_Playing, gymnasium.Env):
     """One episode at a time. `info(problem, state)` names the scalars that each step reports."""
 
     metadata = _RENDERING
 
     def __init__(self, problem: Env, info: Info = no_info, render_mode: str | None = None) -> None:
-        self.render_mode = _checked(render_mode)
-        self.program = Program(problem, info)
+        super().__init__(Program(problem, info), render_mode)
         self.observation_space = spaces.observation_space(problem.spec)
         self.action_space = spaces.action_space(problem.spec)
-        self._moment: Moment | None = None
         self._last: tuple[Moment, np.ndarray] | None = None
         self._ended = False
 
@@ -76,21 +83,15 @@ class GymEnv(gymnasium.Env):
         info = dict(zip(self.program.names, values, strict=True))
         return np.array(moment.observation), reward, bool(terminated), bool(truncated), info
 
-    def _now(self) -> Moment:
-        if self._moment is None:
-            raise ResetNeeded("No episode has begun. Call reset().")
-        return self._moment
-
     def describe(self) -> str:
         """What `render` shows."""
-        reward, _, _, _, *values = self.program.read(self._now())
-        return _listing(["reward", *self.program.names], [reward, *values])
+        return self._listing(self.program.read(self._now()))
 
     def render(self) -> Any:
-        return _shown(self.describe(), self.render_mode)
+        return self._shown(self.describe())
 
 
-class GymVectorEnv(VectorEnv):
+class GymVectorEnv(_Playing, VectorEnv):
     """`num_envs` episodes in one compiled call. It gives what `SyncVectorEnv` over `GymEnv` would."""
 
     metadata = {**_RENDERING, "autoreset_mode": AutoresetMode.NEXT_STEP}  # noqa: RUF012
@@ -100,14 +101,13 @@ class GymVectorEnv(VectorEnv):
     ) -> None:
         if num_envs < 1:
             raise UserError("num_envs must be at least 1.")
-        self.num_envs, self.render_mode = num_envs, _checked(render_mode)
-        self.program = Program(problem, info, num_envs)
+        super().__init__(Program(problem, info, num_envs), render_mode)
+        self.num_envs = num_envs
         self.single_observation_space = spaces.observation_space(problem.spec)
         self.single_action_space = spaces.action_space(problem.spec)
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
         self._generators: list[Any] = [None] * num_envs
-        self._moment: Moment | None = None
         self._ended = np.zeros(num_envs, bool)
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict]:
@@ -145,12 +145,6 @@ class GymVectorEnv(VectorEnv):
         info |= {f"_{name}": np.ones(self.num_envs, bool) for name in self.program.names}
         return np.array(moment.observation), reward, terminated > 0, truncated > 0, info
 
-    def _now(self) -> Moment:
-        if self._moment is None:
-            raise ResetNeeded("No episode has begun. Call reset().")
-        return self._moment
-
     def render(self) -> Any:
         """A line for each copy."""
-        rows = np.delete(self.program.read(self._now()), [1, 2, 3], axis=1)
-        return tuple(_shown(_listing(["reward", *self.program.names], row), self.render_mode) for row in rows)
+        return tuple(self._shown(self._listing(row)) for row in self.program.read(self._now()))

@@ -24,9 +24,11 @@ def _option(env: Any, state: Any) -> dict[str, Any]:
     return {"spot": env.money * state.spot, "held": state.held, "profit": env.money * state.profit}
 
 
-def _problem(kind: str, data: Any = None, test: bool = False, **given: Any) -> tuple[Env, Info]:
+def _problem(
+    kind: str, data: Any = None, test: bool = False, config: Any = None, **given: Any
+) -> tuple[Env, Info]:
     """With bars, `test` chooses the days that are kept from training."""
-    settings: Any = (HedgeSettings if kind == "hedging" else ExecutionSettings).resolve(**given)
+    settings: Any = (HedgeSettings if kind == "hedging" else ExecutionSettings).resolve(config, **given)
     refuse(settings, ["agent", "param", "seed"], "is for training, and an environment does none")
     if kind == "hedging":
         posed = hedging.pose(data, settings)

@@ -75,6 +75,8 @@ def build(
 ) -> tuple[Episodes, Setup]:
     if data is None:
         raise UserError("Give the bars to trade as data=: a file, a folder, a DataFrame or a Market.")
+    if not isinstance(scaling, Scaling | None):
+        raise UserError("scaling= takes `env.unwrapped.scaling`, or `Scaling.model_validate_json(text)`.")
     settings = _resolve(kind, config, given)
     inputs = prepare(data, settings)
     market = inputs.market

@@ -9,6 +9,7 @@ import numpy as np
 from jax.experimental import io_callback
 
 from tradewind.agents.protocol import Spec
+from tradewind.data.clock import bar_size
 from tradewind.data.load import Data, load
 from tradewind.errors import UserError
 from tradewind.features.table import Scaler
@@ -53,23 +54,25 @@ class Outside(eqx.Module):
         return None, self.task.decide(rules, frame, account, spaces.decode(self.spec, numbers))
 
 
-def as_strategy(policy: GymPolicy, env: Any) -> Outside:
-    """`policy` for `tradewind.backtest(data, strategy=...)`, with the scaling and task of its training `env`.
+class _Caller:
+    """Calls the policy from compiled code, and keeps an error that JAX would bury in one of its own."""
 
-    Give that backtest the environment's features and trading settings. `backtest` here does so for you.
-    """
-    setup, spec = env.unwrapped.setup, env.unwrapped.program.spec
+    def __init__(self, policy: GymPolicy, spec: Spec) -> None:
+        self.policy, self.spec = policy, spec
+        self.error: Exception | None = None
 
-    def act(observation: Any) -> np.ndarray:
-        action = policy(np.array(observation))
-        if isinstance(action, tuple) and len(action) == 2 and not np.isscalar(action[1]):
-            action = action[0]
-        numbers = spaces.as_numbers(action, (spaces.action_size(spec),))
-        if not spaces.valid(spec, numbers):
-            raise spaces.invalid(spec)
+    def __call__(self, observation: Any) -> np.ndarray:
+        try:
+            action = self.policy(np.array(observation))
+            if isinstance(action, tuple) and len(action) == 2 and not np.isscalar(action[1]):
+                action = action[0]
+            numbers = spaces.as_numbers(action, (spaces.action_size(self.spec),))
+            if not spaces.valid(self.spec, numbers):
+                raise spaces.invalid(self.spec)
+        except Exception as error:
+            self.error = error
+            raise
         return numbers
-
-    return Outside(act, spec, setup.scaling.scalers, make_task(setup.settings))
 
 
 def backtest(policy: GymPolicy, env: Any, data: Data | None = None, **settings: Any) -> "Results":
@@ -79,16 +82,27 @@ def backtest(policy: GymPolicy, env: Any, data: Data | None = None, **settings: 
     """
     from tradewind.study.backtest import backtest as run
 
-    setup = env.unwrapped.setup
+    if (setup := getattr(env.unwrapped, "setup", None)) is None:
+        raise UserError(
+            "Give the Portfolio, SingleAsset or Shares environment that the policy was trained on."
+        )
     output = {name: settings.pop(name) for name in ("out", "overwrite") if name in settings}
+    if config := settings.pop("config", None):
+        settings = BacktestSettings.resolve(config).given() | settings
     kept = {
         name: value for name, value in setup.settings.given().items() if name in MarketSettings.model_fields
     }
     resolved = BacktestSettings.resolve(**kept | settings)
+    if resolved.features != setup.settings.features:
+        raise UserError(
+            f"The policy was trained on the features {', '.join(setup.settings.features)}. Keep them."
+        )
     data = setup.data if data is None else data
     market = load(data, resolved)
     if market.symbols != setup.market.symbols:
         raise UserError(f"The policy was trained on {', '.join(setup.market.symbols)}, and fits no others.")
+    if (size := bar_size(setup.market.times)) != bar_size(market.times):
+        raise UserError(f"The policy was trained on {size} bars, and these are {bar_size(market.times)}.")
     last = setup.market.times[-1]
     unseen = market.locate(last.isoformat(), "end")
     start = market.locate(resolved.start, "start") if resolved.start else unseen
@@ -98,4 +112,11 @@ def backtest(policy: GymPolicy, env: Any, data: Data | None = None, **settings: 
             "Make it with an earlier end=, or start the test after that."
         )
     settings = kept | settings | {"start": market.times[start].isoformat()}
-    return run(data, strategy=as_strategy(policy, env), **output, **settings)
+    caller = _Caller(policy, env.unwrapped.program.spec)
+    strategy = Outside(caller, caller.spec, setup.scaling.scalers, make_task(setup.settings))
+    try:
+        return run(data, strategy=strategy, **output, **settings)
+    except Exception:
+        if caller.error is None:
+            raise
+        raise caller.error from None
