@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import gymnasium
 import jax
 import numpy as np
@@ -113,6 +115,13 @@ def test_later_bars_change_no_training_and_no_earlier_observation():
     assert (seen(ours.test) == seen(theirs.test)).all(axis=(1, 2)).tolist() == [True] * 4 + [False]
 
 
+def test_shorter_sessions_in_the_test_change_no_training():
+    later = bars(days=60)[160:]
+    ours, theirs = posed(bars()), posed(pd.concat([bars(), later[later.index % 8 < 6]]))
+    assert jax.tree.all(jax.tree.map(np.array_equal, ours.train, theirs.train))
+    assert "short or long: 40" in theirs.warnings[-1]
+
+
 def test_training_sees_both_sides_so_that_drift_teaches_nothing():
     orders = posed(bars()).train.orders
     assert np.abs(orders.mark).max() > 0 and np.abs(orders.mark.sum(axis=0)).max() < 1e-12
@@ -150,6 +159,15 @@ def test_a_model_is_used_again_only_on_days_after_its_training(learned, tmp_path
         tradewind.execute(bars(), model=learned.model, test_start="2021-03-08")
     with pytest.raises(UserError, match="trained on bars"):
         tradewind.execute(model=learned.model)
+
+
+def test_a_size_given_with_a_model_replaces_its_shares_and_the_other_way_round(learned):
+    def shares(trained, **given):
+        model = replace(learned.model, settings=learned.model.settings | trained)
+        return tradewind.execute(bars(), model=model, **given).summary["test"]["shares"]
+
+    assert shares({"shares": 500}, size=0.01) == pytest.approx(160)
+    assert shares({"size": 0.05}, shares=500) == 500
 
 
 @pytest.mark.parametrize(

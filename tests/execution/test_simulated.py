@@ -108,3 +108,8 @@ def test_gymnasium_charges_the_known_cost(action, shortfall):
     env.reset(seed=0)
     *_, ended, _, info = [env.step(np.float32([action])) for _ in range(5)][-1]
     assert ended and info == {"left": 0, "shortfall": pytest.approx(shortfall)}
+
+
+def test_an_order_far_too_large_for_the_default_impact_is_pointed_out():
+    warnings = tradewind.execute(shares=1e8, param={"iterations": 1}).summary["warnings"]
+    assert "a quarter of the order's value" in warnings[0]

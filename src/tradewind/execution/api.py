@@ -65,13 +65,27 @@ def execute(
                 "on bars, so give it some" if data is None else "on a simulated market, so give it no bars"
             )
             raise UserError(f"The model was trained {trained}.")
-        chosen, warnings = skill.reuse(model, chosen, ("steps", "horizon"), ("side", "price"))
+        chosen, warnings = _again(model, chosen)
     with folder.claim(out, FILES, overwrite, resumes=False):
         result = _simulated(chosen, model) if data is None else _on_bars(data, chosen, model)
         result.summary["warnings"] += warnings
         if out is not None:
             result.write(Path(out))
     return result
+
+
+def _again(model: Skill, given: ExecutionSettings) -> tuple[ExecutionSettings, list[str]]:
+    """With bars, a setting that is given also displaces the model's other way to set the same thing."""
+    settings, warnings = skill.reuse(model, given, ("steps", "horizon"), ("side", "price"))
+    if settings.test_start is None:
+        return settings, warnings
+    replaced = {
+        other: getattr(given, other)
+        for pair in problem.ALTERNATIVES
+        for name, other in (pair, pair[::-1])
+        if name in given.model_fields_set
+    }
+    return settings.model_copy(update=replaced), warnings
 
 
 def _simulated(settings: ExecutionSettings, model: Skill | None) -> ExecutionResult:
@@ -86,7 +100,13 @@ def _simulated(settings: ExecutionSettings, model: Skill | None) -> ExecutionRes
     count = min(1_000_000 // env.steps, 100_000)
     worked = compare.simulated(env, model.policy, settings.seed, count)
     test = {"paths": count, "shares": env.shares, "value": env.shares * settings.price}
-    return _result(settings, model, worked, np.full(count, env.shares), None, {"unit": "money", "test": test})
+    about: dict[str, Any] = {"unit": "money", "test": test}
+    if env.fixed + env.impact / env.steps > test["value"] / 4:
+        about["warnings"] = [
+            "Even equal slices cost over a quarter of the order's value. Impact and spread are in money, and if "
+            "unset are those of a 50 dollar stock that trades 5,000,000 shares a day. Set them for this one."
+        ]
+    return _result(settings, model, worked, np.full(count, env.shares), None, about)
 
 
 def _on_bars(data: Any, settings: ExecutionSettings, model: Skill | None) -> ExecutionResult:

@@ -4,15 +4,15 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-import pandas as pd
 
 from tradewind.data.load import load
-from tradewind.desk.skill import refuse
+from tradewind.desk.skill import flag, refuse
 from tradewind.errors import UserError
 from tradewind.execution import orders
 from tradewind.execution.intraday import Intraday
 from tradewind.execution.linear import Liquidation
 from tradewind.execution.orders import Labels, Orders
+from tradewind.execution.sessions import sessions
 from tradewind.settings.data import DataSettings
 from tradewind.settings.execution import ExecutionSettings, IntradaySettings
 
@@ -25,6 +25,8 @@ EXAMPLE = {
     "risk_aversion": 1e-6,
 }
 """Almgren and Chriss 2000."""
+ALTERNATIVES = (("size", "shares"), ("spread_bps", "half_spread"), ("impact", "temporary_impact"))
+"""With bars, each pair sets one thing in two ways."""
 _TRAINING_BARS = 4_000_000  # beyond this, training takes an even sample of the orders
 
 
@@ -71,20 +73,13 @@ def linear(settings: ExecutionSettings) -> tuple[ExecutionSettings, Liquidation]
 
 def on_bars(data: Any, settings: ExecutionSettings) -> Days:
     refuse(settings, ["price", "volatility", "signal"], "is for a simulated market; leave it out with bars")
-    for name, instead in (("size", "shares"), ("spread_bps", "half_spread"), ("impact", "temporary_impact")):
+    for name, instead in ALTERNATIVES:
         if getattr(settings, instead) is not None:
-            refuse(settings, [name], f"and --{instead.replace('_', '-')} set the same thing; give one")
+            refuse(settings, [name], f"and {flag(instead)} set the same thing; give one")
     market = load(data, settings)
-    found = orders.sessions(market, settings.timezone)
+    found = sessions(market, settings.timezone, settings.test_start)
     edges, side = orders.slices(found, settings), 1 if settings.side == "sell" else -1
-    bars = int(edges[-1])
-    if settings.test_start is None:
-        if len(found.days) < 5:
-            raise UserError(f"execute needs 5 whole sessions of bars, and the data has {len(found.days)}.")
-        start = found.days[min(int(0.7 * len(found.days)), len(found.days) - 2)]
-    else:
-        market.locate(settings.test_start, "start")  # refuses a date that could be read two ways
-        start = np.datetime64(pd.Timestamp(settings.test_start).date())
+    bars, start = int(edges[-1]), found.test_start
     early = found.days < start
 
     tested, labels = orders.cut(found, orders.windows(found, ~early, bars, bars), edges, side, settings)
