@@ -162,10 +162,8 @@ def test_a_backtest_and_a_desk_problem_take_a_config(tmp_path):
     (tmp_path / "config.toml").write_text("fee_bps = 0")
     results = backtest(trend, make(end=SPLIT, fee_bps=25), config=tmp_path / "config.toml")
     assert results.summary["strategies"]["policy"]["costs"] == 0
-    assert (
-        gymnasium.make("tradewind/Hedging-v0", config=tmp_path / "config.toml").unwrapped.program.problem.fee
-        == 0
-    )
+    hedging = gymnasium.make("tradewind/Hedging-v0", config=tmp_path / "config.toml")
+    assert float(hedging.unwrapped.program.problem.fee) == 0
 
 
 @pytest.mark.parametrize(

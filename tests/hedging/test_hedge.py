@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from gymnasium.utils.env_checker import check_env
+from scipy.stats import norm
 
 import tradewind
 import tradewind.gym
@@ -128,6 +129,7 @@ def test_mistakes_with_a_model_or_a_folder_change_nothing(costly, cli):
         ({"paths": "resampled"}, "need a file"),
         ({"agent": "ppp"}, "Did you mean"),
         ({"data": closes()[:50]}, "needs 60 returns"),
+        ({"data": closes(), "resample": "1w", "days": 3}, "7 days apart"),
         ({"data": closes() * 0 + 5}, "all alike"),
         ({"data": {"A": closes(), "B": closes()}}, "--symbols A"),
     ],
@@ -147,11 +149,15 @@ def test_resampled_paths_have_no_drift_and_later_returns_do_not_reach_training()
     assert wild.test.steps == 252
 
 
-def test_the_price_on_real_returns_is_that_of_the_later_days():
+def test_the_price_and_the_hedge_now_on_real_returns_are_those_of_the_later_days():
     bars = closes()
-    summary = tradewind.hedge(bars, fee_bps=0, days=7).summary
-    assert summary["settings"]["spot"] == pytest.approx(bars.iloc[-1])
-    assert summary["price"] > 1.8 * summary["black_scholes"]["price"]
+    spot, late = bars.iloc[-1], np.log(bars).diff()[-300:].std() * 5**0.5  # a week has five bars
+    summary = tradewind.hedge(bars, fee_bps=0, days=7, strike=1.03 * spot).summary
+    d = -np.log(1.03) / late + late / 2
+    assert summary["settings"]["spot"] == pytest.approx(spot)
+    assert summary["price"] > spot * (norm.cdf(d) - 1.03 * norm.cdf(d - late))
+    assert summary["black_scholes"]["delta"] == pytest.approx(norm.cdf(d), abs=0.005)
+    assert summary["hedge"] == pytest.approx(norm.cdf(d), abs=0.04)
 
 
 def test_gymnasium_accounts_as_the_report_does(costly):

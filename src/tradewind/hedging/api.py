@@ -91,13 +91,11 @@ def _test(problem: Problem, model: Skill) -> HedgeResult:
     count = min(max(2_000_000 // env.steps, 2_000), 50_000)
     aversion = compare.band_aversion(problem.train, model.policy, settings.seed, count)
     paths = compare.walk(env, model.policy, settings.seed, count)
-    deltas = compare.deltas(env, paths)
-    positions = {
-        "learned": paths.learned,
-        "delta": deltas,
-        "whalley_wilmott": compare.band(env, paths, deltas, aversion),
-        "unhedged": np.full_like(deltas, env.held),
-    }
+    opening = positions = compare.positions(env, paths, aversion)
+    latest = paths
+    if problem.latest_volatility != problem.volatility:
+        latest = compare.walk(problem.today, model.policy, settings.seed, count)
+        opening = compare.positions(problem.today, latest, aversion)
     accounts = {name: compare.account(env, paths.spots, held) for name, held in positions.items()}
     parts = {name: money * compare.influence(env, profits) for name, (profits, _) in accounts.items()}
     strategies = {
@@ -107,7 +105,7 @@ def _test(problem: Problem, model: Skill) -> HedgeResult:
             "mean_cost": float(-money * profits.mean()),
             "deviation": float(money * profits.std()),
             "fees": float(money * fees.mean()),
-            "hedge": round(float(positions[name][0].mean()), 6),  # no trade then equals `held` exactly
+            "hedge": round(float(opening[name][0].mean()), 6),  # no trade then equals `held` exactly
         }
         | ({} if name == "learned" else contrast(parts["learned"], parts[name]))
         for name, (profits, fees) in accounts.items()
@@ -122,17 +120,16 @@ def _test(problem: Problem, model: Skill) -> HedgeResult:
             "One path makes over 5% of the entropic risk, so the price is less sure than its interval says. "
             "Lower --risk-aversion, or use --objective expected_shortfall."
         )
-    deviation = paths.deviations[0, 0]
     summary = {
         "price": learned["risk"],
         "price_interval": learned["risk_interval"],
         "hedge": learned["hedge"],
         "black_scholes": {
-            "volatility": problem.volatility,
-            "price": float(money * formulas.value(1.0, env.strike, deviation, env.put)),
-            "delta": float(deltas[0, 0]),
+            "volatility": problem.latest_volatility,
+            "price": float(money * formulas.value(1.0, env.strike, latest.deviations[0, 0], env.put)),
+            "delta": float(opening["delta"][0, 0]),
         },
-        "delta_gap": float(np.abs(paths.learned - deltas).mean()),
+        "delta_gap": float(np.abs(paths.learned - positions["delta"]).mean()),
         "strategies": strategies,
         "test": {"paths": count, "steps": env.steps, **problem.sample},
         "settings": settings.model_dump(mode="json", exclude_none=True),

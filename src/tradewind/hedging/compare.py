@@ -43,6 +43,17 @@ def band(env: Hedging, paths: Paths, centres: np.ndarray, aversion: float) -> np
     return positions
 
 
+def positions(env: Hedging, paths: Paths, aversion: float) -> dict[str, np.ndarray]:
+    """What each strategy holds over each step of `paths`."""
+    centres = deltas(env, paths)
+    return {
+        "learned": paths.learned,
+        "delta": centres,
+        "whalley_wilmott": band(env, paths, centres, aversion),
+        "unhedged": np.full_like(centres, env.held),
+    }
+
+
 def band_aversion(env: Hedging, policy: Any, seed: int, count: int) -> float:
     """Expected shortfall gives the band no width, so it gets the best of several, on paths like training's."""
     if env.measure == "entropic" or env.fee == 0:

@@ -24,9 +24,20 @@ class Problem(NamedTuple):
     train: Hedging
     test: Hedging
     volatility: float
+    """Of training, and all that the test's hedgers know."""
     sample: dict[str, Any]
     """What the test paths were drawn from, if from bars."""
     warnings: tuple[str, ...] = ()
+
+    @property
+    def latest_volatility(self) -> float:
+        return self.settings.volatility or self.sample["test_volatility"]
+
+    @property
+    def today(self) -> Hedging:
+        """The problem of hedging from the last bar on, when the test's returns are known too."""
+        variance = self.test.paths.variance * (self.latest_volatility / self.volatility) ** 2
+        return replace(self.test, paths=replace(self.test.paths, variance=variance))
 
     def altered(self, **fields: Any) -> "Problem":
         return self._replace(train=replace(self.train, **fields), test=replace(self.test, **fields))
@@ -76,6 +87,10 @@ def _contract(settings: HedgeSettings, paths: BlackScholes, year: float) -> tupl
         raise UserError(
             f"{settings.days:,} days make {steps:,} steps, and the limit is {MAX_STEPS:,}. "
             "Shorten --days or, with bars, --resample them."
+        )
+    if abs(steps * YEAR / year - settings.days) > max(1, settings.days / 10):
+        raise UserError(
+            f"Bars {YEAR / year:.0f} days apart cannot make up the {settings.days} days to expiry. Give finer bars."
         )
     strike = settings.strike or spot
     if not 1e-3 <= strike / spot <= 1e3:
@@ -128,6 +143,7 @@ def _from_bars(data: Any, settings: HedgeSettings) -> Problem:
         "symbol": market.symbols[0],
         "train_returns": len(train.returns),
         "test_returns": len(test.returns),
+        "train_volatility": volatility,
         "test_volatility": float(test.returns.std() * math.sqrt(year)),
     }
     return Problem(settings, env, replace(env, paths=test), volatility, sample, market.warnings)

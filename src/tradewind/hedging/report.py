@@ -47,7 +47,8 @@ def page(result: Result) -> tuple[str, dict[str, list[Part]]]:
     if "symbol" in test:
         source += (
             f" They draw on {test['test_returns']:,} returns of {test['symbol']} from {settings['test_start']} on, "
-            f"with volatility {test['test_volatility']:.1%}; training drew on the {test['train_returns']:,} before. "
+            f"with volatility {test['test_volatility']:.1%}; the hedges knew only the {test['train_returns']:,} "
+            f"before, with {test['train_volatility']:.1%}. The hedge to hold now is for the later volatility. "
             "The intervals take those returns as given."
         )
     path = {name: samples["path"][name].tolist() for name in _HEDGED}
