@@ -9,7 +9,7 @@ import pytest
 import tradewind
 import tradewind.gym
 from tradewind import UserError
-from tradewind.desk.result import interval
+from tradewind.desk.margins import interval
 from tradewind.execution import problem
 from tradewind.settings.execution import ExecutionSettings
 

@@ -1,10 +1,10 @@
 """A policy learned on one problem: its training, its trial on fresh episodes, and its file."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -20,8 +20,6 @@ from tradewind.errors import UserError
 from tradewind.runtime import cache_compilations, quick_jit
 from tradewind.settings.data import DataSettings
 from tradewind.settings.desk import DeskSettings
-
-S = TypeVar("S", bound=DeskSettings)
 
 # Each use of the seed has a stream of its own, so no test path is ever trained on.
 TRAINING, TESTING, TUNING = range(3)
@@ -64,41 +62,10 @@ class Skill:
         return cls(kind, **header, spec=spec, policy=weights.restore(template, arrays, "policy"))
 
 
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
-def refuse(settings: DeskSettings, names: Collection[str], reason: str) -> None:
-    """Stop if one of `names` is set where it would be ignored."""
-    for name in names:
-        if getattr(settings, name) != type(settings).model_fields[name].default:
-            raise UserError(f"{flag(name)} {reason}.")
-
-
 def opened(model: Skill | str | Path | None, kind: str) -> Skill | None:
     if isinstance(model, Skill) and model.kind != kind:
         raise UserError(f"The model's kind is {model.kind!r}, and this needs {kind!r}.")
     return Skill.load(model, kind) if isinstance(model, str | Path) else model
-
-
-def reuse(
-    model: Skill, settings: S, fixed: Collection[str], free: Collection[str] = ()
-) -> tuple[S, list[str]]:
-    """The model's own settings under those that were given, and a warning for each that it was not trained for.
-
-    Those in `fixed` may not change, and those in `free` are expected to.
-    """
-    warnings = []
-    for name, value in settings.model_dump(
-        mode="json", include=settings.model_fields_set & set(model.settings)
-    ).items():
-        if value == model.settings[name] or name in ("seed", *free):
-            continue
-        trained = f"The model was trained with {name} = {model.settings[name]}"
-        if name in ("agent", "param", "test_start", *fixed):
-            raise UserError(f"{trained}. Leave {flag(name)} out, or train another without --model.")
-        warnings.append(f"{trained}, not {value}. A new one may do better.")
-    return settings.resolve(**model.settings | settings.given()), warnings
 
 
 def stream(seed: int, use: int) -> jax.Array:

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from tradewind.desk import skill
-from tradewind.desk.result import FILES, Result, beaten, contrast, interval
+from tradewind.desk.flags import reuse
+from tradewind.desk.margins import beaten, contrast, interval
+from tradewind.desk.result import FILES, Result
 from tradewind.desk.skill import Skill
 from tradewind.errors import UserError
 from tradewind.execution import compare, problem
@@ -76,7 +78,7 @@ def execute(
 
 def _again(model: Skill, given: ExecutionSettings) -> tuple[ExecutionSettings, list[str]]:
     """With bars, a setting that is given also displaces the model's other way to set the same thing."""
-    settings, warnings = skill.reuse(model, given, ("steps", "horizon"), ("side", "price"))
+    settings, warnings = reuse(model, given, ("steps", "horizon"), ("side", "price"))
     if settings.test_start is None:
         return settings, warnings
     replaced = {

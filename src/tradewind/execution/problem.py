@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from tradewind.data.load import load
-from tradewind.desk.skill import flag, refuse
+from tradewind.desk.flags import flag, refuse
 from tradewind.errors import UserError
 from tradewind.execution import orders
 from tradewind.execution.intraday import Intraday

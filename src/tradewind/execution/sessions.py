@@ -42,9 +42,8 @@ def sessions(market: Market, zone: str | None, test_start: str | None) -> Sessio
         raise UserError("execute needs the bars' volume, and this data has none.")
     days, first, day = np.unique(clock.session_dates(market.times, zone), True, True)
     start = _test_start(market, days, test_start)
-    typical = np.arange(len(days)) < (
-        np.searchsorted(days, start) or MEMORY
-    )  # a saved model needs no training days
+    trained = np.searchsorted(days, start)
+    typical = np.arange(len(days)) < (trained if trained > 1 else MEMORY)  # a saved model needs none
     # Counted from each session's first bar, a time of day keeps its place when the clocks change.
     place = np.rint((instants - instants[first][day]) / bar).astype(int)
     lengths = np.maximum.reduceat(place, first) + 1

@@ -3,7 +3,7 @@
 from typing import Any
 
 from tradewind.agents.protocol import Env
-from tradewind.desk.skill import refuse
+from tradewind.desk.flags import refuse
 from tradewind.execution import problem as execution
 from tradewind.gym.adapter import GymEnv, GymVectorEnv
 from tradewind.gym.program import Info

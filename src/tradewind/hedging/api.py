@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from tradewind.desk import skill
-from tradewind.desk.result import FILES, Result, beaten, contrast, interval
+from tradewind.desk.flags import reuse
+from tradewind.desk.margins import beaten, contrast, interval
+from tradewind.desk.result import FILES, Result
 from tradewind.desk.skill import Skill
 from tradewind.errors import UserError
 from tradewind.hedging import compare, formulas
@@ -76,7 +78,7 @@ def _learn(problem: Problem) -> Skill:
 
 
 def _again(data: Any, given: HedgeSettings, model: Skill) -> Problem:
-    settings, warnings = skill.reuse(model, given, ("option", "objective"), ("spot", "days", "held"))
+    settings, warnings = reuse(model, given, ("option", "objective"), ("spot", "days", "held"))
     if data is not None:  # the spot is then the latest close, unless it is given
         settings = settings.model_copy(update={"spot": given.spot})
     if settings.days > model.settings["days"]:

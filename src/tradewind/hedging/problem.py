@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tradewind.desk.skill import flag, refuse
+from tradewind.desk.flags import flag, refuse
 from tradewind.errors import UserError
 from tradewind.hedging.env import Hedging
 from tradewind.hedging.paths import BlackScholes, Heston, Resampled
