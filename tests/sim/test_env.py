@@ -102,3 +102,11 @@ def test_twins_differ_only_in_the_inputs_that_the_spec_calls_their_own():
     np.testing.assert_array_equal(first.common, second.common)
     assert first.own.shape == (2, 2 * 4 + 1)
     assert (first.own[0] != first.own[1]).sum() >= 5
+
+
+def test_episodes_of_shares_start_anywhere_from_cash_to_the_anchor():
+    env, keys = environment(synthetic.null(60, 3), task="shares"), jax.random.split(jax.random.key(0), 200)
+    accounts = jax.jit(jax.vmap(jax.device_put(env).reset))(keys).account
+    in_cash = np.asarray(accounts.cash / accounts.equity)
+    assert 0.15 < (in_cash == 1).mean() < 0.4 and 0.15 < (in_cash < 1e-5).mean() < 0.35
+    np.testing.assert_allclose(accounts.equity, 10_000, rtol=1e-5)

@@ -76,15 +76,20 @@ class MarketEnv(eqx.Module):
         if self.slots < width:
             now = self.tape.at(bar).bar
             assets = jax.lax.top_k(draws[1 + self.slots :] + (now.tradable & now.member), self.slots)[1]
-        state = self.start(bar, bar + self.horizon, assets, invested=True)
+        invested: Any = 1.0
+        if self.task.name == "shares":  # a test starts in cash, and a few shares a bar would never lead there
+            invested = (2 * jax.random.uniform(jax.random.fold_in(key, 1), dtype=jnp.float32) - 0.5).clip(
+                0, 1
+            )
+        state = self.start(bar, bar + self.horizon, assets, invested=invested)
         if self.rules.stop_loss is not None:
             return state
         # Real positions are older than an episode, so agents must meet gains and losses that they did not see made.
         entry = state.account.entry * jnp.exp(draws[1 : 1 + self.slots] - 0.6)
         return state._replace(account=state.account._replace(entry=entry))
 
-    def start(self, bar: Array, end: Array, assets: Array | None = None, *, invested: bool = False) -> State:
-        """The state at `bar`, in cash or holding the anchor."""
+    def start(self, bar: Array, end: Array, assets: Array | None = None, *, invested: Any = 0.0) -> State:
+        """The state at `bar`, holding that share of the anchor."""
         frame = self._frame(bar, assets)
         account = Account.holding(frame.anchor.before * invested, self.cash, frame.bar.close)
         variance = jnp.asarray(self.volatility**2, account.equity.dtype)
