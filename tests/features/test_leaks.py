@@ -67,6 +67,11 @@ def test_a_column_that_is_the_future_is_refused(label):
         run(with_column(synthetic.null(800, 8), LABELS[label]), features="default,rank:x")
 
 
+def test_a_long_label_is_refused_on_short_data():
+    with pytest.raises(UserError, match="next 21 bars"):
+        run(with_column(synthetic.null(300, 1), lambda close: close.shift(-21) / close - 1), features="x")
+
+
 def test_a_function_cannot_launder_a_label():
     market = with_column(synthetic.null(500, 3), LABELS["next return"])
     with pytest.raises(UserError, match="rank correlation"):

@@ -145,10 +145,13 @@ def _futures(market: Market, bar: np.ndarray, asset: np.ndarray) -> Iterator[tup
 
 def _rank_correlation(values: np.ndarray, future: np.ndarray, period: np.ndarray) -> float:
     known = np.isfinite(future)
-    if len(np.unique(period[known])) < _FEWEST_PERIODS:
+    enough = len(np.unique(period[known])) >= _FEWEST_PERIODS
+    if not enough and len(np.unique(future[known])) < _FEWEST_PERIODS:
         return 0.0
     ranks = pd.DataFrame({"values": values[known], "future": future[known]}).rank().to_numpy()
-    return float(np.corrcoef(ranks.T)[0, 1]) if np.ptp(ranks, axis=0).all() else 0.0
+    found = float(np.corrcoef(ranks.T)[0, 1]) if np.ptp(ranks, axis=0).all() else 0.0
+    # Over a few long periods, only a perfect match is beyond chance.
+    return found if enough or abs(found) > _EXACT else 0.0
 
 
 def _predictability(market: Market, bar: np.ndarray, asset: np.ndarray) -> float:
