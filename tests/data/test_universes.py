@@ -34,6 +34,7 @@ def biased(market):
         "symbol,start,end\nA,,2020-01-08\nB,2020-01-07,\nA,2020-01-10,\n",
         "\ufeffTicker;Name;opt-in;opt-out\r\nA;x;1.1.2019;8.1.2020\r\nb;y;7.1.2020;present\r\nA;x;10.1.2020;\r\n",
         "tic,from,thru\nA,20190101,20200108\nB,20200107,99991231\nB,20200108,20200109\nA,20200110,\n",
+        "symbol,start,end\nA,,2020-01-07T16:00Z\nB,2020-01-06T16:00Z,\nA,2020-01-10T05:00Z,\n",
         'date,tickers\n2019-12-31,A\n2020-01-07,"A,B"\n2020-01-08,B\n2020-01-10,"B, A"\n',
         "date,symbol\n2020-01-10,A\n2020-01-10,B\n2020-01-08,B\n2020-01-07,A\n2020-01-07,B\n2020-01-01,A\n",
     ],
