@@ -11,6 +11,7 @@ _HOMES = {
     "Market": "data.market",
     "load": "data.load",
     "inspect": "data.inspection",
+    "fetch": "data.vendors.fetch",
     "orders": "live.orders",
     "trade": "live.api",
     "Model": "strategy.model",

@@ -35,12 +35,14 @@ def save(path: str | Path, kind: str, header: Mapping[str, Any], arrays: Mapping
     text = to_json({"format": FORMAT, "kind": kind, "versions": versions(), "content": dict(header)})
     # One metadata entry, because safetensors writes several in no fixed order.
     content = safetensors.numpy.save(tensors, {"tradewind": f"{_checksum(text, tensors)}\n{text}"})
-    with atomic(Path(path)) as scratch:
+    with atomic(Path(path).expanduser()) as scratch:
         scratch.write_bytes(content)
 
 
 def load(path: str | Path, kind: str) -> Archive:
-    if not Path(path).is_file():
+    if (path := Path(path).expanduser()).is_dir():
+        raise UserError(f"{path} is a folder. Name the model file in it, such as {path / 'model.tw'}.")
+    if not path.is_file():
         raise UserError(f"No such model file: {path}")
     try:
         with safetensors.safe_open(path, "numpy") as file:

@@ -111,3 +111,13 @@ def test_curves_are_kept_and_reach_tensorboard(tmp_path):
     assert np.mean(curves["reward"][-5:]) > np.mean(curves["reward"][:5])
     assert curves["validation"][-1] > curves["validation"][0]
     assert b"direct/validation" in next((tmp_path / "board").iterdir()).read_bytes()
+
+
+def test_paths_may_start_with_a_tilde(model, tmp_path, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    model.save("~/model.tw")
+    (tmp_path / "study.toml").write_text("fee_bps = 3")
+    tradewind.backtest(small(), model="~/model.tw", config="~/study.toml", out="~/run")
+    assert (tmp_path / "run/summary.json").exists()
+    assert tradewind.Results.load("~/run").summary["reproduce"]["settings"]["fee_bps"] == 3

@@ -48,6 +48,11 @@ def test_wide_shuffled_and_function_forms_agree():
         pd.testing.assert_series_equal(equity(form), expected)
 
 
+def test_a_function_that_gives_a_table_is_told_so():
+    with pytest.raises(tradewind.UserError, match="last row"):
+        equity(lambda closes: closes * 0)
+
+
 def test_a_policy_is_shown_no_later_bar():
     seen = []
     equity(lambda closes: seen.append(len(closes)) or {"A000": 1.0}, end="2000-01-07")

@@ -68,11 +68,12 @@ def execute(
             )
             raise UserError(f"The model was trained {trained}.")
         chosen, warnings = _again(model, chosen)
+    out = folder.home(out)
     with folder.claim(out, FILES, overwrite, resumes=False):
         result = _simulated(chosen, model) if data is None else _on_bars(data, chosen, model)
         result.summary["warnings"] += warnings
         if out is not None:
-            result.write(Path(out))
+            result.write(out)
     return result
 
 

@@ -58,12 +58,13 @@ def hedge(
         result.price, result.hedge
     """
     chosen, model = HedgeSettings.resolve(config, **settings), skill.opened(model, KIND)
+    out = folder.home(out)
     with folder.claim(out, FILES, overwrite, resumes=False):
         problem = pose(data, chosen) if model is None else _again(data, chosen, model)
         problem = problem.altered(stepwise=not skill.scores_batches(problem.settings.agent))
         result = _test(problem, model or _learn(problem))
         if out is not None:
-            result.write(Path(out))
+            result.write(out)
     return result
 
 

@@ -29,7 +29,10 @@ SEARCH = (
 def rebuild(folder: str | Path, *, out: str | Path | None = None, overwrite: bool = False) -> Results:
     """Draw the report again from a folder's saved results, in place or to `out`."""
     results = Results.load(folder)
-    write_text(Path(folder, REPORT) if out is None else refuse_existing(out, overwrite), results.to_html())
+    write_text(
+        Path(folder, REPORT).expanduser() if out is None else refuse_existing(out, overwrite),
+        results.to_html(),
+    )
     return results
 
 

@@ -99,7 +99,7 @@ class Results:
 
     def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
         """Write `FILES` and a study's model. The summary goes last, so a folder that has one is whole."""
-        folder = Path(folder)
+        folder = Path(folder).expanduser()
         if not overwrite and (taken := [name for name in FILES if (folder / name).exists()]):
             raise UserError(
                 f"{folder} already holds {taken[0]}. Choose another folder, or pass overwrite=True."
@@ -122,7 +122,7 @@ class Results:
     @classmethod
     def load(cls, folder: str | Path) -> "Results":
         """Saved results, without their model: open that with `Model.load`."""
-        folder = Path(folder)
+        folder = Path(folder).expanduser()
         summary = _read_json(folder / "summary.json")
         if (
             not isinstance(summary, dict)

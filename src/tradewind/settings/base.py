@@ -108,7 +108,7 @@ def explain(error: ValidationError) -> str:
 
 def read_config(path: Path) -> Mapping[str, Any]:
     try:
-        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        values = tomllib.loads(path.expanduser().read_text(encoding="utf-8-sig"))
     except FileNotFoundError:
         raise UserError(f"No such config file: {path}") from None
     except UnicodeDecodeError as error:

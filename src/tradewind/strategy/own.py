@@ -57,6 +57,10 @@ def _from_policy(policy: Policy, market: Market) -> tuple[np.ndarray, np.ndarray
     decisions = {}
     for bar in range(len(market)):
         if (answer := policy(closes.iloc[: bar + 1])) is not None:
+            if isinstance(answer, pd.DataFrame):
+                raise UserError(
+                    "A weights function gives one decision, such as a table's last row, not a table."
+                )
             answer = pd.Series(answer, dtype=float)
             decisions[bar] = np.zeros(len(market.symbols))
             decisions[bar][_distinct_assets(answer.index, market)] = answer.fillna(0)

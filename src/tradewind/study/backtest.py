@@ -53,8 +53,9 @@ def backtest(
         raise UserError("Give exactly one of --model, --baseline and --weights.")
     if baseline is not None and not is_baseline(baseline):
         raise unknown("baseline", baseline, [*STANDARD, "cash", "signal:COLUMN"])
+    out = folder.home(out)
     with folder.claim(out, FILES, overwrite, resumes=False):
-        if out is not None and Path(out, folder.MODEL).exists() and Path(out, folder.FINISHED).exists():
+        if out is not None and (out / folder.MODEL).exists() and (out / folder.FINISHED).exists():
             raise UserError(f"{out} holds a study and its model. Give the backtest another --out.")
         if model is not None:
             contest = _of_model(deploy.open_model(model), data, config, settings)
@@ -68,8 +69,8 @@ def backtest(
         results = conclude(contest, data, model=model, baseline=baseline, weights=weights)
         if out is not None:
             _ = results.charts  # results are lazy, and a failure must not cost the old files
-            folder.clear(Path(out), FILES)
-            results.save(Path(out))
+            folder.clear(out, FILES)
+            results.save(out)
     return results
 
 

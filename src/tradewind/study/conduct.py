@@ -22,6 +22,7 @@ def conduct(
     quiet: bool,
     command: str | None = None,
 ) -> Results:
+    out = folder.home(out)
     search, outputs = None, [*FILES, folder.MODEL]
     if isinstance(settings, TuneSettings):
         from tradewind.study import tuning
@@ -43,9 +44,8 @@ def conduct(
             to_tensorboard(results.model, settings.tensorboard)
         if out is not None:
             _ = results.charts  # results are lazy, and a failure must not cost the old files
-            folder.clear(Path(out), outputs)
-            results.model.save(Path(out, folder.MODEL))
+            folder.clear(out, outputs)
             if search:
-                tuning.write_config(Path(out, TUNED), settings, contest)
-            results.save(Path(out))
+                tuning.write_config(out / TUNED, settings, contest)
+            results.save(out)
     return results

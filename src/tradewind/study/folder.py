@@ -58,15 +58,16 @@ def work_in(work: Path, owner: Path) -> Iterator[Store]:
         lock.release()
 
 
+def home(out: str | Path | None) -> Path | None:
+    return None if out is None else Path(out).expanduser()
+
+
 @contextlib.contextmanager
-def claim(
-    out: str | Path | None, names: Sequence[str], overwrite: bool, resumes: bool = True
-) -> Iterator[Store]:
+def claim(out: Path | None, names: Sequence[str], overwrite: bool, resumes: bool = True) -> Iterator[Store]:
     """Hold the folder `out`, to which the files `names` will go. Only a study `resumes` the work saved there."""
     if out is None:
         yield Store()
         return
-    out = Path(out)
     if out.exists() and not out.is_dir():
         raise UserError(f"{out} is a file. Give a folder for the results.")
     new = not out.exists()
