@@ -38,7 +38,8 @@ def growth(folder):
 
 def largest(folder):
     show("S&P 500 panel, 640 symbols", tradewind("run", PANELS / "sp500_survivorship_free_daily.parquet"))
-    show("5 million minute bars, 5 assets", tradewind("run", minute_bars(folder, 1_000_000, 5)))
+    for bars, assets in ((1_000_000, 5), (5_000_000, 1)):
+        show(f"{bars:,} bars x {assets} assets", tradewind("run", minute_bars(folder, bars, assets)))
 
 
 if __name__ == "__main__":
