@@ -146,6 +146,8 @@ def test_a_study_saved_later_has_its_own_model_and_names_the_joined_column_that_
     rates = pd.DataFrame({"time": small().times, "rate": 1.0})
     results = tradewind.run(small(strength=0.0), join=rates, retrain="never", workers=1, **QUICK)
     (tmp_path / "model.tw").write_text("of an earlier study")
+    with pytest.raises(tradewind.UserError, match=r"already holds model\.tw"):
+        results.save(tmp_path)
     results.save(tmp_path, overwrite=True)
     assert tradewind.Model.load(tmp_path / "model.tw").last_time == small().times[-1].isoformat()
     assert "Try --features f0,trend_5,rate." in " ".join(results.verdict["next_steps"])

@@ -100,7 +100,9 @@ class Results:
     def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
         """Write `FILES` and a study's model. The summary goes last, so a folder that has one is whole."""
         folder = Path(folder).expanduser()
-        if not overwrite and (taken := [name for name in FILES if (folder / name).exists()]):
+        trained = self.model is not None and self.summary["command"] != "backtest"
+        names = (*FILES, MODEL) if trained else FILES
+        if not overwrite and (taken := [name for name in names if (folder / name).exists()]):
             raise UserError(
                 f"{folder} already holds {taken[0]}. Choose another folder, or pass overwrite=True."
             )
@@ -110,8 +112,7 @@ class Results:
         )
         tables |= {"trades": self.trades, "orders": self.orders}
         (folder / "summary.json").unlink(missing_ok=True)
-        trained = self.model is not None and self.summary["command"] != "backtest"
-        if trained and (overwrite or not (folder / MODEL).exists()):
+        if trained:
             self.model.save(folder / MODEL)
         for name, table in tables.items():
             write_csv(folder / f"{name}.csv", table)

@@ -11,7 +11,7 @@ from tradewind.data.market import Market
 from tradewind.errors import UserError, unknown
 from tradewind.evaluate.contest import Contest, Walk, scheduled, walk_records
 from tradewind.evaluate.record import Entry, Record
-from tradewind.report.results import FILES, Results
+from tradewind.report.results import FILES, MODEL, Results
 from tradewind.settings.study import BacktestSettings
 from tradewind.sim.rules import check_names
 from tradewind.sim.tape import Tape
@@ -55,7 +55,7 @@ def backtest(
         raise unknown("baseline", baseline, [*STANDARD, "cash", "signal:COLUMN"])
     out = folder.home(out)
     with folder.claim(out, FILES, overwrite, resumes=False):
-        if out is not None and (out / folder.MODEL).exists() and (out / folder.FINISHED).exists():
+        if out is not None and (out / MODEL).exists() and (out / folder.FINISHED).exists():
             raise UserError(f"{out} holds a study and its model. Give the backtest another --out.")
         if model is not None:
             contest = _of_model(deploy.open_model(model), data, config, settings)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from tradewind.data.load import Data
-from tradewind.report.results import FILES, Results
+from tradewind.report.results import FILES, MODEL, Results
 from tradewind.settings.study import RunSettings, TuneSettings
 from tradewind.strategy.inputs import prepare
 from tradewind.study import folder, walk
@@ -23,7 +23,7 @@ def conduct(
     command: str | None = None,
 ) -> Results:
     out = folder.home(out)
-    search, outputs = None, [*FILES, folder.MODEL]
+    search, outputs = None, [*FILES, MODEL]
     if isinstance(settings, TuneSettings):
         from tradewind.study import tuning
 

@@ -11,7 +11,6 @@ import numpy as np
 from tradewind import archive
 from tradewind.errors import UserError
 
-MODEL = "model.tw"
 FINISHED = "summary.json"
 """Written last, so its presence means that the results are whole."""
 _WORK = ".unfinished"
