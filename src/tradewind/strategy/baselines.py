@@ -126,11 +126,12 @@ def schedule(
     cash = 1 - units.sum(axis=1)
     units[1:] /= index[bars]
 
-    before = units[latest]
-    before *= index
-    equity = cash[latest] + before.sum(axis=1)
-    before /= np.where(equity > 0, equity, np.inf)[:, None]
-    before[~market.member] = 0
-    weights = before.copy()
+    # Rows that are never written take no memory, and a test is often the last third of the bars.
+    before, weights, since = np.zeros(index.shape), np.zeros(index.shape), slice(trade.argmax(), None)
+    held = np.multiply(units[latest[since]], index[since], out=before[since])
+    equity = cash[latest[since]] + held.sum(axis=1)
+    held /= np.where(equity > 0, equity, np.inf)[:, None]
+    held[~market.member[since]] = 0
+    weights[since] = held
     weights[bars] = targets
     return Schedule(weights, before, trade, np.full(len(market), retry), np.full(len(market), reinvest))

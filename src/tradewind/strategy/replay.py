@@ -1,8 +1,7 @@
 """Run a strategy through the step, bar by bar, in float64."""
 
+import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import jax
@@ -56,21 +55,18 @@ class Detail(NamedTuple):
     held: Any
 
 
-@dataclass(frozen=True, eq=False)
-class Replay:
+class Replay(NamedTuple):
     totals: Totals
+    detail: Detail
+    """With no rows, unless it was asked for."""
     account: Account
     memory: Any
-    _details: list[Detail]
 
-    @cached_property
-    def detail(self) -> Detail:
-        """Only if it was asked for. Joining it is a good part of a wide backtest's time, so it waits until needed."""
-        if not self._details:
-            raise ValueError("This replay was run without detail.")
-        joined = Detail(*map(np.concatenate, zip(*self._details, strict=True)))
-        self._details.clear()
-        return joined
+
+def _blank(xp: Any, steps: int, detailed: int, assets: int) -> tuple[Totals, Detail]:
+    kinds = ("int32" if name == "reasons" else float for name in Detail._fields)
+    totals = Totals._make(xp.zeros(steps) for _ in Totals._fields)
+    return totals, Detail._make(xp.zeros((detailed, assets), kind) for kind in kinds)
 
 
 def _bars(strategy: Strategy, rules: Rules, tape: Tape, account: Account, memory: Any, count: int) -> Any:
@@ -90,9 +86,8 @@ def _bars(strategy: Strategy, rules: Rules, tape: Tape, account: Account, memory
         write = jax.lax.dynamic_update_index_in_dim
         return account, memory, jax.tree.map(lambda rows, new: write(rows, new, bar, 0), carry[2], row)
 
-    vector = jnp.zeros_like(tape.frames.bar.close[1:], float)
-    scalar = jnp.zeros(len(vector))
-    rows = Totals(*[scalar] * 6), Detail._make([vector] * 6)._replace(reasons=vector.astype(jnp.int32))
+    steps, assets = tape.frames.bar.close[1:].shape
+    rows = _blank(jnp, steps, steps, assets)
     account, memory, rows = jax.lax.fori_loop(0, count, record, (account, memory, rows))
     return account, memory, *rows
 
@@ -133,8 +128,17 @@ def replay(
         raise IndexError("Each decision needs a bar of its own and the one after it.")
     cache_compilations()
     scan = _lean_scan if lean else _scan
-    pieces, bars = [], max(leg.bars.bars for leg in legs)
-    chunk = _LONG_CHUNK if bars > 8 * _LONG_CHUNK and len(account.units) <= 64 else CHUNK
+    lengths, assets, done = [leg.bars.bars for leg in legs], len(account.units), 0
+    chunk = _LONG_CHUNK if max(lengths) > 8 * _LONG_CHUNK and assets <= 64 else CHUNK
+    totals, details = _blank(np, sum(lengths), sum(lengths) * detail, assets)
+    kept: list[Any] = [totals, details] if detail else [totals]
+    waiting: tuple[Any, ...] = ()
+
+    def keep(rows: list[Any], first: int, count: int) -> None:
+        for whole, part in zip(itertools.chain(*kept), itertools.chain(*rows), strict=False):
+            if (part := np.asarray(part)[:count]).any():  # zeros that are never written take no memory
+                whole[first : first + count] = part
+
     for index, leg in enumerate(legs):
         if index or memory is None:
             memory = recall(leg, tape)
@@ -146,11 +150,8 @@ def replay(
                 account, memory, *rows = scan(
                     strategy, rules, tape.rows(start, chunk + 1), account, memory, count
                 )
-                pieces.append((count, *(rows if detail else rows[:1])))
-
-    def cut(rows: Any, count: int) -> Any:
-        return rows._make(np.asarray(column)[:count] for column in rows)
-
-    totals = Totals(*map(np.concatenate, zip(*(cut(piece[1], piece[0]) for piece in pieces), strict=True)))
-    details = [cut(piece[2], piece[0]) for piece in pieces if detail]
-    return Replay(totals, jax.device_get(account), jax.device_get(memory), details)
+                if waiting:  # the last chunk is copied while this one runs
+                    keep(*waiting)
+                waiting, done = (rows, done, count), done + count
+    keep(*waiting)
+    return Replay(totals, details, jax.device_get(account), jax.device_get(memory))

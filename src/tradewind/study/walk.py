@@ -152,9 +152,8 @@ def walk(
         # The baselines run here while the workers train.
         rules = [(school.course(fold.train).rules, fold.test) for fold in folds]
         strategies = {inputs.anchor_name: inputs.anchor} | {name: name for name in (() if lean else STANDARD)}
-        baselines = {
-            name: Record.of(scheduled(each, inputs, rules), inputs, True) for name, each in strategies.items()
-        }
+        entries = {name: scheduled(each, inputs, rules) for name, each in strategies.items()}
+        baselines = Record.of_each(entries, inputs, detail=True)
         models = wait()
 
     by_name = {agent: [model.only(agent) for model in models] for agent in params}
