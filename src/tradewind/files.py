@@ -94,7 +94,8 @@ def iso_times(times: pd.DatetimeIndex) -> list[str]:
     seconds = wall.astype("datetime64[s]")
     if str(times.tz) in ("None", "UTC") and (seconds == wall).all():
         suffix = "+00:00" if times.tz else ""
-        return [stamp + suffix for stamp in seconds.astype(str).tolist()]  # ten times as fast as isoformat
+        # Ten times as fast as isoformat, and bytes take an eighth of the room of NumPy's text.
+        return [stamp.decode() + suffix for stamp in seconds.astype("S19")]
     return [time.isoformat() for time in times]
 
 
@@ -117,7 +118,7 @@ def write_csv(path: Path, table: pd.DataFrame) -> None:
         codes, distinct = pd.factorize(column)
         is_time = isinstance(distinct, pd.DatetimeIndex)
         labels = iso_times(distinct) if is_time else [str(as_text(cell)) for cell in distinct]
-        if re.search('[",\r\n]', "".join(labels)):
+        if not is_time and re.search('[",\r\n]', "".join(labels)):
             quoting = "needed"  # Arrow then quotes all text, so ask only when some cell needs it
         places = pa.array(codes, pa.int32(), mask=codes < 0)
         columns.append(pa.DictionaryArray.from_arrays(places, pa.array(labels, pa.string())))

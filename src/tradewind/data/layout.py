@@ -1,6 +1,7 @@
 """From a table of any layout to one row for each symbol and time."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,6 +14,8 @@ from tradewind.data.headers import LEVELS, UNNAMED
 from tradewind.data.names import cell_error, no_column, source_of
 from tradewind.errors import UserError, unknown
 from tradewind.settings.data import DataSettings
+
+_LONG = 100_000  # rows, from which threads repay their start
 
 
 @dataclass(frozen=True)
@@ -127,11 +130,13 @@ def _stamps(
 def _fields(table: pd.DataFrame, roles: dict[str, str]) -> dict[str, np.ndarray]:
     if "close" not in roles and "adj_close" in roles:  # Adjusted prices are all there is: trade at them.
         roles = roles | {role: roles[f"adj_{role}"] for role in PRICES if f"adj_{role}" in roles}
-    fields = {
-        role: _ratios(table, name) if role == "split" else parse_numbers(table, name)
-        for role, name in roles.items()
-        if role not in ("adj_open", "adj_high", "adj_low")
-    }
+
+    def parse(role: str) -> np.ndarray:
+        return (_ratios if role == "split" else parse_numbers)(table, roles[role])
+
+    used = [role for role in roles if role not in ("adj_open", "adj_high", "adj_low")]
+    with ThreadPoolExecutor(4) as threads:  # Arrow parses without the interpreter's lock
+        fields = dict(zip(used, (threads.map if len(table) > _LONG else map)(parse, used), strict=True))
     for role in ("dividend", "split"):
         if role in fields and (negative := fields[role] < 0).any():
             raise cell_error(table, roles[role], int(negative.argmax()), "cannot be negative.")

@@ -118,20 +118,20 @@ def schedule(
     trade[bars] = True
     # Row 0 is the empty book before the first decision.
     latest = np.concatenate([[0], trade.cumsum()[:-1]])
-    index, units = market.total_return_index, np.zeros((len(bars) + 1, len(market.symbols)))
-    units[1:] = targets
+    index, bought = market.total_return_index, targets
     if np.isnan(index[0]).any():  # what has no price yet cannot be bought
-        units[1:][np.isnan(index[bars])] = 0
-        index = np.where(np.isnan(index), 1.0, index)
-    cash = 1 - units.sum(axis=1)
-    units[1:] /= index[bars]
+        bought, index = np.where(np.isnan(index[bars]), 0, targets), np.where(np.isnan(index), 1.0, index)
+    cash, units = 1 - np.append(0, bought.sum(axis=1)), index[np.append(0, bars)]
+    units[0] = 0
+    np.divide(bought, units[1:], out=units[1:])
 
     # Rows that are never written take no memory, and a test is often the last third of the bars.
     before, weights, since = np.zeros(index.shape), np.zeros(index.shape), slice(trade.argmax(), None)
-    held = np.multiply(units[latest[since]], index[since], out=before[since])
+    held = units.take(latest[since], axis=0, out=before[since], mode="clip")
+    held *= index[since]
     equity = cash[latest[since]] + held.sum(axis=1)
     held /= np.where(equity > 0, equity, np.inf)[:, None]
     held[~market.member[since]] = 0
-    weights[since] = held
+    np.copyto(weights[since], held, where=~trade[since, None])
     weights[bars] = targets
     return Schedule(weights, before, trade, np.full(len(market), retry), np.full(len(market), reinvest))
