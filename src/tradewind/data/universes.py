@@ -46,11 +46,8 @@ def read(source: Any, reading: DataSettings) -> Universe:
         cells[column] = cells[column].mask(cells[column].astype(str).str.fullmatch(_STILL_IN))
         stamps = side.stamps(cells, column, reading, blanks)
         # From late in a day, such as an eastern midnight written in UTC, a change holds only for the next.
-        return (
-            (stamps.wall[stamps.codes] + np.timedelta64(13, "h"))
-            .astype("datetime64[D]")
-            .astype("datetime64[us]")
-        )
+        later = stamps.wall[stamps.codes] + np.timedelta64(13, "h")
+        return later.astype("datetime64[D]").astype("datetime64[us]")
 
     start, end, time = _date_columns(table) if symbol else (None, None, None)
     if time:

@@ -41,7 +41,7 @@ def make_spec(task: Task, rules: Rules, slots: int, features: int, shared: int, 
 
 
 class MarketEnv(eqx.Module):
-    """Episodes of `horizon` bars that start at random, holding the anchor."""
+    """Episodes of `horizon` bars that start at random, holding the anchor or a part of it."""
 
     tape: Tape
     """With scaled features."""
@@ -78,9 +78,8 @@ class MarketEnv(eqx.Module):
             assets = jax.lax.top_k(draws[1 + self.slots :] + (now.tradable & now.member), self.slots)[1]
         invested: Any = 1.0
         if self.task.name == "shares":  # a test starts in cash, and a few shares a bar would never lead there
-            invested = (2 * jax.random.uniform(jax.random.fold_in(key, 1), dtype=jnp.float32) - 0.5).clip(
-                0, 1
-            )
+            draw = jax.random.uniform(jax.random.fold_in(key, 1), dtype=jnp.float32)
+            invested = (2 * draw - 0.5).clip(0, 1)
         state = self.start(bar, bar + self.horizon, assets, invested=invested)
         if self.rules.stop_loss is not None:
             return state
