@@ -48,6 +48,11 @@ def test_wide_shuffled_and_function_forms_agree():
         pd.testing.assert_series_equal(equity(form), expected)
 
 
+def test_words_under_a_loosely_spelt_symbol_are_not_taken_for_a_label():
+    with pytest.raises(tradewind.UserError, match="'hold' is not a number"):
+        equity(pd.DataFrame({"time": ["2000-03-01"], "A000": 0.5, "a001": "hold"}))
+
+
 def test_a_function_that_gives_a_table_is_told_so():
     with pytest.raises(tradewind.UserError, match="last row"):
         equity(lambda closes: closes * 0)

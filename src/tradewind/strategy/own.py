@@ -90,6 +90,7 @@ def _wide(table: pd.DataFrame, time: str, bars: np.ndarray, market: Market) -> p
     """[bar, asset], from a column for each symbol. A blank cell is 0, and a blank row is no decision."""
     others = table.columns.difference(market.symbols)
     labels = [name for name in others if UNNAMED.fullmatch(name) or not holds_numbers(table[name])]
+    labels = [name for name in labels if name != time and spelling.locate([name], market.symbols)[0] < 0]
     cells = table.drop(columns=[time, *labels])
     if cells.columns.empty:
         raise UserError("The weights need the columns time, symbol and weight, or a column for each symbol.")
