@@ -20,6 +20,7 @@ from benchmarks import commands
 from benchmarks.peers import rate
 from tradewind.data import synthetic
 from tradewind.live.api import replay
+from tradewind.report.comparison import rebuild
 
 SIZES = {"small": (1000, 5), "large": (5000, 200)}
 """Bars and assets. There are five headlines for each bar."""
@@ -51,10 +52,6 @@ def case(command, function, *given, **settings):
     return words, functools.partial(function, *given, **settings, **again)
 
 
-def redraw(folder, out, overwrite):
-    out.write_text(tradewind.Results.load(folder).to_html(), encoding="utf-8")
-
-
 def cases(folder, bars, assets):
     market = synthetic.planted(bars, assets, seed=4242, strength=0.1)
     data, weights, texts, model, words, out, study = (
@@ -74,7 +71,7 @@ def cases(folder, bars, assets):
         "backtest weights": case("backtest", tradewind.backtest, data, weights=weights, out=out),
         "backtest model": case("backtest", tradewind.backtest, data, model=model, out=out),
         "run": case("run", tradewind.run, data, out=study),
-        "report": case("report", redraw, study, out=folder / "page.html"),
+        "report": case("report", rebuild, study, out=folder / "page.html"),
         "tune": case("tune", tradewind.tune, data, trials=8, retrain="never", out=folder / "tuned"),
         "orders": case("orders", tradewind.orders, data, model=model, cash=1e5),
         "trade replay": case("trade replay", replay, data, model=model, start=late),
